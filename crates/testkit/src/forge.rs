@@ -19,7 +19,7 @@ pub struct Forge {
     visits: Arc<Mutex<Vec<Visit>>>,
 }
 
-type Reply = (u16, BTreeMap<String, String>, Vec<u8>);
+pub(crate) type Reply = (u16, BTreeMap<String, String>, Vec<u8>);
 
 impl Forge {
     pub const TOKEN: &str = "the-token-of-a-forge-under-test";
@@ -29,7 +29,7 @@ impl Forge {
     pub fn start(root: &Path) -> Self {
         let (root, visits) = (root.to_owned(), Arc::<Mutex<Vec<Visit>>>::default());
         let kept = Arc::clone(&visits);
-        let server = Server::start(move |Request { path, headers, body }, connection| {
+        let server = Server::start(move |Request { path, headers, body, .. }, connection| {
             let visit = Visit { path, headers, body };
             let (status, headers, body) = answer(&root, &visit)?;
             kept.lock().expect("no visit has panicked").push(visit);
@@ -64,10 +64,15 @@ fn answer(root: &Path, visit: &Visit) -> io::Result<Reply> {
     if header("authorization") != format!("Basic {expected}") {
         return Ok((401, one("www-authenticate", "Basic realm=\"git\""), Vec::new()));
     }
-    let (path, query) = visit.path.split_once('?').unwrap_or((&visit.path, ""));
-    if let Some((repository, object)) = path.split_once("/info/lfs/objects/") {
+    if let Some((repository, object)) = visit.path.split_once("/info/lfs/objects/") {
         return lfs(&root.join(&repository[1..]), object, visit);
     }
+    http_backend(root, visit)
+}
+
+pub(crate) fn http_backend(root: &Path, visit: &Visit) -> io::Result<Reply> {
+    let header = |name: &str| visit.headers.get(name).map_or("", String::as_str);
+    let (path, query) = visit.path.split_once('?').unwrap_or((&visit.path, ""));
     let mut backend = Command::new("git");
     backend.arg("http-backend").env("GIT_PROJECT_ROOT", root).envs([
         ("GIT_HTTP_EXPORT_ALL", "1"),

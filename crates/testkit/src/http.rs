@@ -10,6 +10,7 @@ use std::time::Duration;
 use crate::Latch;
 
 pub(crate) struct Request {
+    pub(crate) method: String,
     pub(crate) path: String,
     /// Names are in lower case; the values of a repeated header are joined with commas.
     pub(crate) headers: BTreeMap<String, String>,
@@ -141,5 +142,6 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
     let length = headers.get("content-length").map_or(Ok(0), |length| length.parse());
     let mut body = vec![0; length.map_err(io::Error::other)?];
     reader.read_exact(&mut body)?;
-    Ok(Request { path: parsed.path.unwrap_or_default().to_owned(), headers, body })
+    let method = parsed.method.unwrap_or_default().to_owned();
+    Ok(Request { method, path: parsed.path.unwrap_or_default().to_owned(), headers, body })
 }

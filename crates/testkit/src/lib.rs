@@ -3,14 +3,17 @@
 #![allow(clippy::expect_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
 mod forge;
+pub mod github;
 mod http;
 mod latch;
 mod mcp;
 mod model;
 mod site;
+mod slack;
 
 pub use forge::Forge;
 pub use latch::Latch;
 pub use mcp::{MCP_SCRIPT, RemoteMcp};
 pub use model::{Received, ScriptedModel, Step};
 pub use site::{Site, Visit};
+pub use slack::{Slack, SlackEvent, SlackHold, SlackMessage, SlackRole};

@@ -115,7 +115,7 @@ impl Journal {
 }
 
 fn handle(
-    Request { path, headers, body: raw }: Request,
+    Request { path, headers, body: raw, .. }: Request,
     connection: &Connection,
     journal: &Journal,
     respond: &dyn Fn(&Received) -> Step,
