@@ -124,7 +124,7 @@ impl Fault {
 }
 
 /// The candidate that `word` is most likely a slip for.
-pub(crate) fn most_similar<'a>(
+pub fn most_similar<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {

@@ -42,7 +42,7 @@ mod worktrees;
 pub use cloud::{AllowedMcpServer, CloudEnvironment, Dockerfile, EgressMode, ImageBuild, Terminal};
 pub use config::Config;
 pub use environment::Environment;
-pub use error::ConfigError;
+pub use error::{ConfigError, most_similar};
 pub use glob::PathGlob;
 pub use guidance::{Guidance, PathGuidance, Rule, RuleKind, Skill, SlashCommand, Subagent};
 pub use home::Home;
@@ -61,10 +61,11 @@ pub use sandbox::{ReadBoundary, SandboxKind, SandboxPolicy};
 pub use scripts::Script;
 pub use secret::Secret;
 pub use server::{
-    DiskChoice, GitCredential, GitHubSettings, Inline, LogFormat, MachineSettings, Resources,
-    SANDBOX_HOME, ServerSettings,
+    AutomationSettings, DiskChoice, GitCredential, GitHubApp, GitHubSettings, Inline, LogFormat, MachineSettings, Resources,
+    SANDBOX_HOME, ServerSettings, SlackSettings,
 };
 pub use settings::Settings;
+pub use source::read_text_file;
 pub use trust::{TrustItem, TrustRequest, TrustState, TrustStore};
 pub use units::parse_duration;
 pub use verdict::Verdict;

@@ -68,6 +68,12 @@ impl Source {
     }
 }
 
+/// The text with plain line ends, however an editor saved it. `None` if there is no such file.
+pub fn read_text_file(file: &Path) -> io::Result<Option<String>> {
+    let not_text = |_| io::Error::new(ErrorKind::InvalidData, "it is not UTF-8 text");
+    read_host_file(file, MAX_BYTES)?.map(|bytes| decode(&bytes).map_err(not_text)).transpose()
+}
+
 /// Follows links, and does not wait on a pipe. `None` if there is no such file.
 pub(crate) fn read_host_file(file: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

@@ -23,3 +23,4 @@ pub use drover_config::Price;
 pub use error::ModelError;
 pub use estimate::{estimate_text_tokens, estimate_tokens};
 pub use model::{Completion, Model, ModelInfo, Payer, Request};
+pub use profile::has_price;

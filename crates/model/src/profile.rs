@@ -33,6 +33,17 @@ pub(crate) struct Profile {
     tariff: Option<Tariff>,
 }
 
+/// Whether the settings or the catalogue say what the model costs.
+pub fn has_price(entry: &ModelEntry) -> bool {
+    tariff(entry).is_some()
+}
+
+fn tariff(ModelEntry { provider, id, settings }: &ModelEntry) -> Option<Tariff> {
+    let from_maker = catalogue::find(id).filter(|listing| listing.provider == provider.name);
+    let written = settings.price.map(|price| Tariff { price, surcharge: None });
+    written.or(from_maker.and_then(|listing| listing.tariff))
+}
+
 impl Profile {
     pub(crate) fn new(entry: &ModelEntry, url: &Url) -> Self {
         let ModelEntry { provider, id, settings } = entry;
@@ -44,9 +55,7 @@ impl Profile {
         };
         // A model keeps its limits wherever it is served, but not its price.
         let listing = catalogue::find(id.rsplit('/').next().unwrap_or(id));
-        let from_maker = catalogue::find(id).filter(|listing| listing.provider == provider.name);
-        let written = settings.price.map(|price| Tariff { price, surcharge: None });
-        let tariff = written.or(from_maker.and_then(|listing| listing.tariff));
+        let tariff = tariff(entry);
 
         let context_window = settings.context_window.or(listing.map(|it| it.context_window));
         let context_window = context_window.unwrap_or(DEFAULT_CONTEXT_WINDOW);

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use drover_protocol::{AgentId, ApprovalId, RunId};
+use drover_protocol::{AgentId, ApprovalId, DeliveryId, RunId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -26,6 +26,10 @@ pub enum StoreError {
     NoSuchRun(RunId),
     #[error("there is no approval `{0}`")]
     NoSuchApproval(ApprovalId),
+    #[error("there is no delivery `{0}`")]
+    NoSuchDelivery(DeliveryId),
+    #[error("{0} waits no more, or its topic has another agent")]
+    ClaimLost(DeliveryId),
     #[error("the conversation cannot be taken in: {0}")]
     BadHistory(String),
     #[error("cannot use the key {}: {cause}", path.display())]
@@ -44,6 +48,14 @@ pub enum StoreError {
     NoSuchSecret(String),
     #[error("`{user}` has no grant for {pattern}")]
     NoSuchGrant { user: String, pattern: String },
+    #[error("there is no automation `{0}`")]
+    NoSuchBot(String),
+    #[error("the name `{name}` is taken{}", if *is_deleted { " by somebody else's deleted automation" } else { "" })]
+    BotExists { name: String, is_deleted: bool },
+    #[error("the automation `{bot}` has no revision {number}")]
+    NoSuchRevision { bot: String, number: u32 },
+    #[error("the automation `{bot}` has been saved since, and is now at revision {latest}")]
+    StaleRevision { bot: String, latest: u32 },
     #[error("that would leave no admin with a key that does not expire")]
     LastAdmin,
     #[error("{0} has ended, or another process has taken it over")]
@@ -73,6 +85,10 @@ impl StoreError {
             Self::NoSuchGrant { .. } => "`drover user list` shows the grants.",
             Self::NoSuchKey(_) => "`drover key list` shows the keys and their ids.",
             Self::NoSuchSecret(_) => "`drover secret list` shows the secrets and their scopes.",
+            Self::NoSuchBot(_) => "`drover automation list` shows the automations.",
+            Self::BotExists { .. } => "Choose another name.",
+            Self::NoSuchRevision { .. } => "`drover automation revisions NAME` lists them.",
+            Self::StaleRevision { .. } => "Read that revision, and make your change to it.",
             Self::LastAdmin => "Give an admin another key first, with `drover key create`.",
             _ => return None,
         };

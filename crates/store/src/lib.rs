@@ -8,6 +8,8 @@ mod backup;
 mod cloud;
 mod columns;
 mod cursor;
+mod deliveries;
+mod effects;
 mod error;
 mod events;
 mod history;
@@ -27,14 +29,20 @@ pub use agents::AgentRecord;
 pub use approvals::ApprovalRecord;
 pub use cloud::{AgentFilter, Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
+pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
+pub use deliveries::{
+    Acceptance, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch, Fate, NewDelivery,
+    Routed, Ruling, Sorted, StoredDelivery, TopicAgent, Waiting,
+};
 pub use error::StoreError;
 pub use history::check_history;
 pub use moves::{Move, MovesOf};
 pub use people::{
-    AuditEntry, AuditFilter, AuditRecord, KeyRecord, NewKey, NewUser, Principal, Role, SecretInfo,
-    SecretKind, SecretRecord, SecretScope, UserChange, UserRecord, check_variable_name,
+    AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, KeyRecord,
+    LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, SecretInfo, SecretKind, SecretRecord,
+    SecretScope, UsageFilter, UsageRow, UserChange, UserRecord, check_variable_name,
 };
-pub use queue::{NewRun, Runnable};
+pub use queue::{NewRun, NewSteer, Runnable, Steer};
 pub use receipts::{Receipt, RequestKey};
 pub use runs::{Lease, LocalRun, NewAgent, RunRecord, RunStatus};
 pub use webhooks::OwedWebhook;
@@ -50,7 +58,12 @@ type Writing = Transaction<'static, Sqlite>;
 impl Store {
     /// Takes the write lock at once. SQLite does not wait when it has to upgrade a read lock.
     async fn write(&self) -> Result<Writing, StoreError> {
-        Ok(self.pool.begin_with("BEGIN IMMEDIATE").await?)
+        Ok(self.pool.begin_with("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE").await?)
+    }
+
+    /// Once it is committed it survives a power cut, as does everything before it.
+    async fn write_synced(&self) -> Result<Writing, StoreError> {
+        Ok(self.pool.begin_with("PRAGMA synchronous = FULL; BEGIN IMMEDIATE").await?)
     }
 
     /// Folds the write-ahead log into the database, which speeds up the next start.

@@ -1,14 +1,20 @@
 //! What only a server reads: its tables of `config.toml`, and its view of a run's project files.
 
+mod automations;
 mod forges;
+mod github;
 mod inline;
 mod machine;
+mod slack;
 mod table;
 
+pub use automations::AutomationSettings;
 pub(crate) use forges::Forges;
-pub use forges::{GitCredential, GitHubSettings};
+pub use forges::GitCredential;
+pub use github::{GitHubApp, GitHubSettings};
 pub use inline::Inline;
 pub use machine::{DiskChoice, MachineSettings, Resources};
+pub use slack::SlackSettings;
 pub use table::{LogFormat, ServerSettings};
 
 use std::path::{Path, PathBuf};
@@ -25,6 +31,7 @@ const DEFAULT_ENVIRONMENT: &str = "default";
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ServerTables {
     server: ServerSettings,
+    automations: AutomationSettings,
     environments: Vec<MachineSettings>,
     pub forges: Forges,
 }
@@ -67,6 +74,9 @@ impl ServerTables {
     ) -> Result<Self, ConfigError> {
         let server = root.take_table("server")?.map(|table| ServerSettings::read(table, reading));
         let server = server.transpose()?.unwrap_or_default();
+        let automations = root.take_table("automations")?;
+        let automations = automations.map(|table| AutomationSettings::read(table, reading));
+        let automations = automations.transpose()?.unwrap_or_default();
         let mut environments = Vec::new();
         for (name, table) in root.take_named_tables("environments")? {
             environments.push(MachineSettings::read(name, table, network, reading)?);
@@ -74,13 +84,17 @@ impl ServerTables {
         if !environments.iter().any(|environment| environment.name == DEFAULT_ENVIRONMENT) {
             environments.insert(0, MachineSettings::plain(DEFAULT_ENVIRONMENT.into(), network));
         }
-        Ok(Self { server, environments, forges: Forges::read(root, reading)? })
+        Ok(Self { server, automations, environments, forges: Forges::read(root, reading)? })
     }
 }
 
 impl Config {
     pub fn server(&self) -> &ServerSettings {
         &self.server_tables().server
+    }
+
+    pub fn automations(&self) -> &AutomationSettings {
+        &self.server_tables().automations
     }
 
     /// With no name it is `default`, which always exists.
@@ -103,6 +117,11 @@ impl Config {
 
     pub fn github(&self) -> &GitHubSettings {
         &self.server_tables().forges.github
+    }
+
+    /// The value of a variable that a table names. `None` unless it is set, and one line.
+    pub fn secret(&self, variable: &str) -> Option<crate::Secret> {
+        crate::provider::header_value(self.variables().text(variable)?).ok()
     }
 
     /// For the host's own git. `None` if no table covers `url`, or its variable is not set.

@@ -16,8 +16,8 @@ use crate::section::{Section, wrong_value};
 use crate::units::{DURATION, SIZE, duration, or_unlimited, size, time_limit};
 
 const ADDRESS: &str = r#"an IP address and a port, such as "127.0.0.1:7433" or "[::]:7433""#;
-const COUNT: &str = "a whole number above 0";
-const DOLLARS: &str = "a number of dollars above 0";
+pub(super) const COUNT: &str = "a whole number above 0";
+pub(super) const DOLLARS: &str = "a number of dollars above 0";
 
 #[derive(Clone, Debug)]
 pub struct ServerSettings {
@@ -178,7 +178,7 @@ fn run_mode(mode: RunMode) -> Result<RunMode, Fault> {
     Ok(mode)
 }
 
-fn dollars(amount: f64) -> Result<f64, Fault> {
+pub(super) fn dollars(amount: f64) -> Result<f64, Fault> {
     Some(amount).filter(|it| it.is_finite() && *it > 0.0).ok_or_else(|| wrong_value(DOLLARS))
 }
 

@@ -285,6 +285,6 @@ fn generate() -> Result<String, StoreError> {
     Ok(format!("drover_{}", random_hex::<32>()?))
 }
 
-fn hash(key: &str) -> String {
+pub(super) fn hash(key: &str) -> String {
     hex(digest(&SHA256, key.as_bytes()).as_ref())
 }

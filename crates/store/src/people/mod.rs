@@ -2,17 +2,23 @@
 //!
 //! `by` is the user who asked for a change; `None` is someone on the server's own machine.
 
+mod accounts;
 mod audit;
+mod bots;
 mod grants;
 mod keys;
 mod pattern;
 mod secrets;
+mod spending;
 mod users;
 mod variables;
 
+pub use accounts::LinkedAccount;
 pub use audit::{AuditEntry, AuditFilter, AuditRecord};
+pub use bots::{BotRecord, BotRevision, Definition, NewBot};
 pub use keys::{KeyRecord, NewKey, Principal};
 pub use secrets::{SecretInfo, SecretKind, SecretRecord, SecretScope};
+pub use spending::{UsageFilter, UsageRow};
 pub use users::{NewUser, Role, UserChange, UserRecord};
 pub use variables::check_variable_name;
 

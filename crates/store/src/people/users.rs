@@ -80,6 +80,11 @@ impl Store {
         by_id(&mut *self.pool.acquire().await?, id).await
     }
 
+    /// The service account as which the team's bots run.
+    pub async fn team_account(&self) -> Result<UserRecord, StoreError> {
+        team(&mut *self.pool.acquire().await?).await
+    }
+
     pub async fn user_by_email(&self, email: &str) -> Result<Option<UserRecord>, StoreError> {
         let query = sqlx::query("SELECT * FROM users WHERE email = $1 AND removed_at IS NULL");
         let row = query.bind(email.trim().to_lowercase()).fetch_optional(&self.pool).await?;
@@ -142,7 +147,8 @@ impl Store {
         Ok(rows.into_iter().map(|(agent, run)| (AgentId::new(agent), RunId::new(run))).collect())
     }
 
-    /// Revokes their keys, and deletes their grants and secrets. Their agents stay.
+    /// Revokes their keys, disables their bots, and deletes their grants, secrets and linked
+    /// accounts. Their agents stay.
     pub async fn remove_user(&self, by: Option<UserId>, id: UserId) -> Result<(), StoreError> {
         let mut transaction = self.write().await?;
         let access = AdminAccess::before(&mut transaction).await?;
@@ -159,8 +165,14 @@ impl Store {
             let query = sqlx::query(statement).bind(id.0).bind(now().as_microsecond());
             query.execute(&mut *transaction).await?;
         }
-        let grants = sqlx::query("DELETE FROM grants WHERE user_id = $1").bind(id.0);
-        grants.execute(&mut *transaction).await?;
+        for statement in [
+            "DELETE FROM grants WHERE user_id = $1",
+            "DELETE FROM accounts WHERE user_id = $1",
+            "DELETE FROM account_claims WHERE user_id = $1",
+        ] {
+            sqlx::query(statement).bind(id.0).execute(&mut *transaction).await?;
+        }
+        super::bots::disable_bots_of(&mut transaction, by, id).await?;
         let secrets = sqlx::query("DELETE FROM secrets WHERE scope = $1");
         secrets.bind(SecretScope::User(id).column()).execute(&mut *transaction).await?;
         access.require_kept(&mut transaction).await?;
@@ -197,6 +209,12 @@ pub(super) async fn required(
     id: UserId,
 ) -> Result<UserRecord, StoreError> {
     by_id(connection, id).await?.ok_or_else(|| StoreError::NoSuchUser(id.0.to_string()))
+}
+
+pub(super) async fn team(connection: &mut SqliteConnection) -> Result<UserRecord, StoreError> {
+    let query = sqlx::query("SELECT * FROM users WHERE name = $1 AND removed_at IS NULL");
+    let row = query.bind(TEAM).fetch_optional(connection).await?;
+    read_user(&row.ok_or_else(|| StoreError::NoSuchUser(TEAM.to_owned()))?)
 }
 
 async fn by_id(

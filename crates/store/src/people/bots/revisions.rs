@@ -1,0 +1,108 @@
+//! What a bot was at each save. A revision never changes.
+
+use drover_protocol::{BotScope, BotSpec, UserId};
+use jiff::Timestamp;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{Row, SqliteConnection};
+
+use super::BotRecord;
+use crate::columns::{now, read_time};
+use crate::{Store, StoreError};
+
+const INSTRUCTIONS: &str = "instructions.md";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Definition {
+    pub instructions: String,
+    pub spec: BotSpec,
+    /// Why it was saved.
+    pub note: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BotRevision {
+    pub bot: String,
+    /// From 1.
+    pub number: u32,
+    pub instructions: String,
+    pub spec: BotSpec,
+    /// Their name, even if they were removed since. Absent: it came from a folder.
+    pub author: Option<String>,
+    /// Whether the bot then ran as a person, whose credentials it may hold.
+    pub is_personal: bool,
+    pub note: String,
+    pub created_at: Timestamp,
+}
+
+impl Store {
+    /// A deleted bot's are still there, so that its last runs can end.
+    pub async fn bot_revision(&self, name: &str, number: u32) -> Result<BotRevision, StoreError> {
+        let found = self.bot_revisions(name, number, 1).await?.pop();
+        let found = found.filter(|revision| revision.number == number);
+        found.ok_or_else(|| StoreError::NoSuchRevision { bot: name.to_owned(), number })
+    }
+
+    /// Up to `limit` revisions, from the number `newest` down.
+    pub async fn bot_revisions(
+        &self,
+        name: &str,
+        newest: u32,
+        limit: u32,
+    ) -> Result<Vec<BotRevision>, StoreError> {
+        let rows = sqlx::query(
+            "SELECT saved.*, file.content, users.name AS author_name FROM bot_revisions AS saved
+             JOIN bot_files AS file
+               ON file.bot = saved.bot AND file.revision = saved.number AND file.path = $4
+             LEFT JOIN users ON users.id = saved.author
+             WHERE saved.bot = $1 AND saved.number <= $2 ORDER BY saved.number DESC LIMIT $3",
+        );
+        let rows = rows.bind(name).bind(newest).bind(limit).bind(INSTRUCTIONS);
+        rows.fetch_all(&self.pool).await?.iter().map(|row| self.read_revision(row)).collect()
+    }
+
+    /// Stores `definition` under the number that `bot` has.
+    pub(super) async fn insert_revision(
+        &self,
+        connection: &mut SqliteConnection,
+        by: Option<UserId>,
+        bot: &BotRecord,
+        definition: &Definition,
+    ) -> Result<(), StoreError> {
+        sqlx::query("INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            .bind(&bot.name)
+            .bind(bot.revision)
+            .bind(self.vault.seal(&label(&bot.name, bot.revision), &definition.spec)?)
+            .bind(by.map(|user| user.0))
+            .bind(bot.scope != BotScope::TeamOwned)
+            .bind(&definition.note)
+            .bind(now().as_microsecond())
+            .execute(&mut *connection)
+            .await?;
+        sqlx::query("INSERT INTO bot_files VALUES ($1, $2, $3, $4)")
+            .bind(&bot.name)
+            .bind(bot.revision)
+            .bind(INSTRUCTIONS)
+            .bind(&definition.instructions)
+            .execute(connection)
+            .await?;
+        Ok(())
+    }
+
+    fn read_revision(&self, row: &SqliteRow) -> Result<BotRevision, StoreError> {
+        let (bot, number): (String, u32) = (row.try_get("bot")?, row.try_get("number")?);
+        Ok(BotRevision {
+            spec: self.vault.open(&label(&bot, number), row.try_get("sealed")?)?,
+            instructions: row.try_get("content")?,
+            author: row.try_get("author_name")?,
+            is_personal: row.try_get("personal")?,
+            note: row.try_get("note")?,
+            created_at: read_time(row, "created_at")?,
+            bot,
+            number,
+        })
+    }
+}
+
+fn label(bot: &str, number: u32) -> String {
+    format!("revision {number} of {bot}")
+}
