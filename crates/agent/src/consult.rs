@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use drover_model::{Model, Request, estimate_text_tokens, estimate_tokens};
-use drover_protocol::{Delta, EventBody, FailureCode, Message, Purpose, Reply, StopReason};
+use drover_protocol::{Delta, EventBody, Message, Purpose, Reply, StopReason};
 use tokio_util::sync::CancellationToken;
 
 use crate::tab::Tab;
@@ -70,21 +70,17 @@ impl Agent {
             Some(Ok(completion)) => Some(completion.spend),
             _ => tab.unpaid(),
         };
-        let was_rationed = tab.is_rationed();
+        let if_cut_short = tab.if_cut_short();
         let used = tab.settle(spend.unwrap_or_default()).await;
         let (mut lost, refusal) = tab.close();
         let halt = match completion {
-            Some(Ok(done)) if was_rationed && done.reply.stop == StopReason::OutputLimit => {
-                Halt::failed(
-                    FailureCode::OverBudget,
-                    "the run's limit on spend did not cover the whole of the model's reply",
-                    "Resume the agent with a higher --max-cost or --max-tokens.",
-                )
-            }
-            Some(Ok(done)) => {
-                self.journal.record(lost).await?;
-                return Ok((done.reply, used));
-            }
+            Some(Ok(done)) => match if_cut_short {
+                Some(failure) if done.reply.stop == StopReason::OutputLimit => failure.into(),
+                _ => {
+                    self.journal.record(lost).await?;
+                    return Ok((done.reply, used));
+                }
+            },
             Some(Err(error)) => refusal.map_or_else(|| error.into(), Halt::Failed),
             None => Halt::Cancelled,
         };

@@ -24,4 +24,6 @@ pub trait Meter: Send + Sync {
 pub struct Reservation {
     /// What was set aside. The call must not ask for more output than this holds.
     pub held: Spend,
+    /// Set if that is less than the call wanted: how the run ends should the reply not fit.
+    pub if_cut_short: Option<Failure>,
 }

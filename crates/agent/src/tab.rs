@@ -57,9 +57,8 @@ impl<'a> Tab<'a> {
         }
     }
 
-    pub(crate) fn is_rationed(&self) -> bool {
-        let books = lock(&self.books);
-        books.reservation.as_ref().is_some_and(|it| it.held.usage.output_tokens < self.wanted)
+    pub(crate) fn if_cut_short(&self) -> Option<Failure> {
+        lock(&self.books).reservation.as_ref()?.if_cut_short.clone()
     }
 
     /// A reply that was begun and then cancelled is billed, though no count arrives for it.

@@ -1,15 +1,19 @@
 //! Keeps a run within its limits on dollars and tokens. Each call reserves its worst case first.
 
+mod arithmetic;
+mod caps;
+mod stored;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use drover_agent::{Meter, Reservation};
 use drover_model::ModelInfo;
-use drover_protocol::{Failure, FailureCode, Limits, Spend, Usage};
+use drover_protocol::{Failure, FailureCode, Limits, Spend};
 use tokio::sync::Notify;
 
-/// A reply that must be shorter than this is not worth paying the input for.
-const MIN_OUTPUT_TOKENS: u64 = 64;
+use self::arithmetic::{Call, Grant};
+pub(crate) use self::stored::StoredBudget;
 
 pub(crate) struct Budget {
     limits: Limits,
@@ -44,38 +48,32 @@ impl Budget {
     }
 
     /// `None` while calls in flight hold so much that this one would have to be cut short.
-    fn try_reserve(
-        &self,
-        model: &ModelInfo,
-        input_tokens: u64,
-        wanted: u64,
-    ) -> Result<Option<Reservation>, Failure> {
+    fn try_reserve(&self, call: Call<'_>) -> Result<Option<Reservation>, Failure> {
         let mut books = self.books();
         let mut committed = books.spent;
         books.held.iter().for_each(|held| committed += *held);
-        committed += worst_case(model, input_tokens, 0);
 
-        let by_tokens =
+        let tokens_left =
             self.limits.max_tokens.map(|max| max.saturating_sub(committed.usage.total()));
-        let by_cost = match (self.limits.max_cost_usd, committed.cost_usd, model.price) {
-            (None, ..) => None,
-            (Some(max), Some(cost), _) if cost > max => Some(0),
-            (Some(_), Some(_), Some(price)) if price.output == 0.0 => None,
-            (Some(max), Some(cost), Some(price)) => {
-                Some(((max - cost) * 1e6 / price.output) as u64)
+        let by_tokens = tokens_left.map(|left| call.output_within_tokens(left));
+        let by_cost = self.limits.max_cost_usd.map(|max| {
+            let allowed =
+                committed.cost_usd.and_then(|cost| call.output_within_dollars(max - cost));
+            allowed.ok_or_else(|| unpriced(call.model))
+        });
+        let allowed = by_tokens.into_iter().chain(by_cost.transpose()?).fold(call.wanted, u64::min);
+        match call.grant(allowed, !books.held.is_empty()) {
+            Grant::Later => Ok(None),
+            Grant::Never => Err(self.exhausted(books.spent, by_tokens == Some(allowed))),
+            Grant::Now => {
+                let held = call.worst_case(allowed);
+                books.held.push(held);
+                Ok(Some(Reservation {
+                    held,
+                    if_cut_short: (allowed < call.wanted).then(cut_short),
+                }))
             }
-            (Some(_), ..) => return Err(unpriced(model)),
-        };
-        let allowed = [by_tokens, by_cost].into_iter().flatten().fold(wanted, u64::min);
-        if allowed < wanted && !books.held.is_empty() {
-            return Ok(None);
         }
-        if allowed < wanted.min(MIN_OUTPUT_TOKENS) {
-            return Err(self.exhausted(books.spent, by_tokens == Some(allowed)));
-        }
-        let held = worst_case(model, input_tokens, allowed);
-        books.held.push(held);
-        Ok(Some(Reservation { held }))
     }
 
     fn exhausted(&self, spent: Spend, of_tokens: bool) -> Failure {
@@ -109,7 +107,7 @@ impl Meter for Budget {
         }
         loop {
             let settled = self.settled.notified();
-            match self.try_reserve(model, input_tokens, max_output_tokens)? {
+            match self.try_reserve(Call { model, input_tokens, wanted: max_output_tokens })? {
                 Some(reservation) => return Ok(reservation),
                 None => settled.await,
             }
@@ -130,12 +128,12 @@ impl Meter for Budget {
     }
 }
 
-/// No cache can be counted on, and writing to one may cost more than plain input.
-fn worst_case(model: &ModelInfo, input_tokens: u64, output_tokens: u64) -> Spend {
-    let usage = Usage { input_tokens, output_tokens, ..Usage::default() };
-    let cached = Usage { cache_write_tokens: input_tokens, output_tokens, ..Usage::default() };
-    let costs = model.cost_usd(&usage).zip(model.cost_usd(&cached));
-    Spend { usage, cost_usd: costs.map(|(plain, cached)| plain.max(cached)) }
+fn cut_short() -> Failure {
+    Failure {
+        code: FailureCode::OverBudget,
+        message: "the run's limit on spend did not cover the whole of the model's reply".into(),
+        help: Some("Resume the agent with a higher --max-cost or --max-tokens.".into()),
+    }
 }
 
 fn unpriced(model: &ModelInfo) -> Failure {
