@@ -1,8 +1,5 @@
 //! The tables of outside services: `[github]`, `[slack]` and `[git."https://host"]`.
 
-use std::num::NonZeroU64;
-use std::path::PathBuf;
-
 use url::Url;
 
 use super::Reading;
@@ -10,7 +7,7 @@ use super::table::site;
 use crate::error::Fault;
 use crate::provider::{header_value, variable};
 use crate::section::Section;
-use crate::{ConfigError, Environment, Secret};
+use crate::{ConfigError, Environment, GitHubSettings, Secret, SlackSettings};
 
 /// GitHub asks for this name beside an app's token. The other forges accept any.
 const TOKEN_USER: &str = "x-access-token";
@@ -22,33 +19,10 @@ pub struct GitCredential {
     pub token: Secret,
 }
 
-#[derive(Clone, Debug)]
-pub struct GitHubSettings {
-    /// These two have no trailing slash.
-    pub api_url: String,
-    pub git_url: String,
-    pub token_env: Option<String>,
-    pub app_id: Option<u64>,
-    pub private_key_file: Option<PathBuf>,
-    pub webhook_secret_env: Option<String>,
-}
-
-impl Default for GitHubSettings {
-    fn default() -> Self {
-        Self {
-            api_url: "https://api.github.com".into(),
-            git_url: "https://github.com".into(),
-            token_env: None,
-            app_id: None,
-            private_key_file: None,
-            webhook_secret_env: None,
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Forges {
     pub github: GitHubSettings,
+    pub slack: Option<SlackSettings>,
     /// Of two that are equally close to a repository, the later one counts.
     hosts: Vec<GitHost>,
     pub secret_vars: Vec<String>,
@@ -69,13 +43,13 @@ impl Forges {
     ) -> Result<Self, ConfigError> {
         let mut forges = Self::default();
         if let Some(mut table) = root.take_table("github")? {
-            forges.read_github(&mut table, reading)?;
+            forges.add_github(GitHubSettings::read(&mut table, reading)?);
             table.finish(reading.warnings);
         }
         if let Some(mut table) = root.take_table("slack")? {
-            table.take_checked("api_url", "an address", site)?;
-            forges.secret_var(&mut table, "bot_token_env")?;
-            forges.secret_var(&mut table, "signing_secret_env")?;
+            let slack = SlackSettings::read(&mut table)?;
+            forges.secret_vars.extend(slack.secret_vars().cloned());
+            forges.slack = Some(slack);
             table.finish(reading.warnings);
         }
         for (name, mut table) in root.take_named_tables("git")? {
@@ -112,37 +86,14 @@ impl Forges {
         without.map(line).collect()
     }
 
-    fn read_github(
-        &mut self,
-        table: &mut Section<'_>,
-        reading: &Reading<'_>,
-    ) -> Result<(), ConfigError> {
-        let usual = GitHubSettings::default();
-        let key_file: Option<PathBuf> = table.take("private_key_file", "the path of a PEM file")?;
-        let api_url = table.take_checked("api_url", "an address", site)?;
-        let git_url = table.take_checked("git_url", "an address", site)?;
-        // The token of a company's own GitHub must not go to the public one.
-        let git_url = git_url.or_else(|| {
-            let own = api_url.as_ref().filter(|url| **url != usual.api_url)?;
-            Some(Url::parse(own).ok()?.origin().ascii_serialization())
-        });
-        let own_api = git_url.as_ref().filter(|url| **url != usual.git_url);
-        self.github = GitHubSettings {
-            api_url: api_url
-                .or(own_api.map(|url| format!("{url}/api/v3")))
-                .unwrap_or(usual.api_url),
-            git_url: git_url.unwrap_or(usual.git_url),
-            token_env: self.secret_var(table, "token_env")?,
-            app_id: table.take("app_id", "the app's number")?.map(NonZeroU64::get),
-            private_key_file: key_file.map(|file| reading.path(&file)),
-            webhook_secret_env: self.secret_var(table, "webhook_secret_env")?,
-        };
-        self.hosts.extend(self.github.token_env.clone().map(|token_env| GitHost {
-            prefix: self.github.git_url.clone(),
+    fn add_github(&mut self, github: GitHubSettings) {
+        self.secret_vars.extend(github.token_env.iter().chain(&github.webhook_secret_env).cloned());
+        self.hosts.extend(github.token_env.clone().map(|token_env| GitHost {
+            prefix: github.git_url.clone(),
             username: TOKEN_USER.into(),
             token_env,
         }));
-        Ok(())
+        self.github = github;
     }
 
     fn secret_var(

@@ -73,6 +73,7 @@ fn in_project(state: &State, project: &Project, path: &[&str], asked: &Asked) ->
             |url| json!({"id": 1, "active": true, "events": EVENTS, "config": {"url": url}}),
         ))),
         ["hooks", "1", "deliveries", ref rest @ ..] => deliveries(state, Some(project), rest)?,
+        ["branches", name] => Found::One(json!({"commit": {"sha": project.heads.get(name)?}})),
         ["activity"] => list(newest_first(&project.pushes)),
         ["compare", range] => {
             let (base, head) = range.split_once("...")?;

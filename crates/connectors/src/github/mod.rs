@@ -1,0 +1,154 @@
+//! GitHub, as an App or with a personal token.
+
+mod address;
+mod api;
+mod app;
+mod background;
+mod catalogue;
+mod catch_up;
+mod checks;
+mod client;
+mod complete;
+mod effects;
+mod forge;
+mod listen;
+mod mark;
+mod poll;
+mod pulls;
+mod read;
+mod reviews;
+pub mod setup;
+mod text;
+mod webhook;
+mod wire;
+
+use async_trait::async_trait;
+use drover_config::{Config, GitHubSettings, Secret};
+use drover_protocol::{Activity, Actor, Landed};
+use tokio::sync::OnceCell;
+
+pub(crate) use self::address::is_repo;
+use self::api::{Api, optional};
+use self::app::App;
+pub use self::catalogue::SERVICE;
+use self::wire::{Slug, User};
+use crate::{
+    Arrival, Background, Connector, Envelope, Forge, Identity, Needs, Reading, Refusal, Service,
+    ServiceError, Sink, Webhook, Write,
+};
+
+pub(crate) struct GitHub {
+    config: Config,
+    api: Api,
+    app: Option<App>,
+    webhook_secret: Option<Secret>,
+    login: OnceCell<String>,
+}
+
+/// The account through which this server writes, if GitHub will say which that is.
+#[derive(Clone, Copy)]
+struct Account<'a>(Option<&'a str>);
+
+impl Account<'_> {
+    fn is(self, login: &str) -> bool {
+        self.0.is_some_and(|own| own.eq_ignore_ascii_case(login))
+    }
+
+    /// In doubt a tag is believed, since to take our own words for a person's would start a loop.
+    fn may_be(self, login: &str) -> bool {
+        self.0.is_none() || self.is(login)
+    }
+}
+
+impl GitHub {
+    pub(crate) fn new(config: &Config) -> Self {
+        let settings = config.github();
+        Self {
+            config: config.clone(),
+            api: Api::new(config),
+            app: settings.app.clone().map(App::new),
+            webhook_secret: settings.webhook_secret_env.as_ref().and_then(|it| config.secret(it)),
+            login: OnceCell::new(),
+        }
+    }
+
+    fn settings(&self) -> &GitHubSettings {
+        self.config.github()
+    }
+
+    fn personal_token(&self) -> Result<Secret, ServiceError> {
+        let Some(variable) = &self.settings().token_env else {
+            return Err(ServiceError::rejected("[github] in config.toml names no credential")
+                .with_help("Add `token_env`, or `app_id` and `private_key_file`."));
+        };
+        self.config.secret(variable).ok_or_else(|| {
+            ServiceError::rejected(format!("{variable} is not set, or is not one line"))
+                .with_help("Set it to a GitHub token where the server runs.")
+        })
+    }
+
+    async fn account(&self) -> Result<Account<'_>, ServiceError> {
+        let ask = || async {
+            let client = self.client();
+            let login = match &self.app {
+                Some(_) => format!("{}[bot]", client.get::<Slug>("/app").await?.slug),
+                None => client.get::<User>("/user").await?.login,
+            };
+            let nameless =
+                || ServiceError::rejected("GitHub gave the credential's account no name");
+            Some(login).filter(|login| !login.is_empty()).ok_or_else(nameless)
+        };
+        Ok(Account(optional(self.login.get_or_try_init(ask).await)?.map(String::as_str)))
+    }
+}
+
+#[async_trait]
+impl Connector for GitHub {
+    fn service(&self) -> &'static Service {
+        &SERVICE
+    }
+
+    fn receive(&self, webhook: Webhook<'_>) -> Result<Arrival, Refusal> {
+        webhook::open(self.webhook_secret.as_ref(), webhook).map(Arrival::Delivery)
+    }
+
+    fn read(&self, envelope: &Envelope) -> Reading {
+        read::read(envelope)
+    }
+
+    async fn complete(&self, activity: &mut Activity, needs: Needs) -> Result<(), ServiceError> {
+        self.complete_activity(activity, needs).await
+    }
+
+    async fn background(
+        &self,
+        activity: &Activity,
+        seen: Option<&str>,
+    ) -> Result<Background, ServiceError> {
+        let Some(topic) = &activity.topic else { return Ok(Background::default()) };
+        background::of(&self.client_in(&topic.place)?, topic, activity, seen).await
+    }
+
+    async fn perform(&self, write: Write<'_>) -> Result<Landed, ServiceError> {
+        let client = self.client_in(write.effect.destination().1)?.acting_as(write.identity);
+        effects::perform(&client, write).await
+    }
+
+    async fn find(&self, write: Write<'_>) -> Result<Option<Landed>, ServiceError> {
+        let client = self.client_in(write.effect.destination().1)?.acting_as(write.identity);
+        effects::find(&client, write).await
+    }
+
+    async fn identify(&self, token: &Secret) -> Result<Actor, ServiceError> {
+        let identity = Identity::Person(token.clone());
+        Ok(read::actor(&self.client().acting_as(&identity).get("/user").await?))
+    }
+
+    async fn listen(&self, sink: &dyn Sink) {
+        tokio::join!(self.keep_catching_up(sink), self.keep_polling(sink));
+    }
+
+    fn forge(&self) -> Option<&dyn Forge> {
+        Some(self)
+    }
+}

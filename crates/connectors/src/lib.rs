@@ -1,0 +1,24 @@
+//! One module a service: its deliveries, and the writes that Drover makes to it.
+//!
+//! A service is a [`Connector`] and a [`Service`] that describes it. Nothing outside its module
+//! knows its formats.
+
+mod chat;
+mod connector;
+mod connectors;
+mod error;
+mod forge;
+pub mod github;
+mod http;
+mod service;
+mod signature;
+pub mod slack;
+
+pub use chat::{Channel, Chat, ChatMessage};
+pub use connector::{
+    Arrival, Background, Connector, Envelope, Identity, Needs, Press, Reading, Sink, Webhook, Write,
+};
+pub use connectors::{Connectors, SERVICES, event_kind, service};
+pub use error::{Refusal, ServiceError};
+pub use forge::{ChangedFile, CheckLog, Forge, Remark, ReviewThread};
+pub use service::{EventKind, Filter, Service, ServiceKind};
