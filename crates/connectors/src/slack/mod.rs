@@ -132,6 +132,10 @@ impl Connector for Slack {
 
 #[async_trait]
 impl Chat for Slack {
+    fn is_member_id(&self, id: &str) -> bool {
+        id.starts_with(['U', 'W']) && id.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+    }
+
     async fn channels(&self) -> Result<Vec<Channel>, ServiceError> {
         Ok(self.list_channels().await?)
     }
