@@ -37,16 +37,30 @@ pub struct Person {
     approver: Option<Arc<dyn Approver>>,
     settings: Arc<Settings>,
     attention: tokio::sync::Mutex<()>,
+    asked_about: Vec<String>,
 }
 
 impl Person {
     pub fn new(approver: Option<Arc<dyn Approver>>, settings: Arc<Settings>) -> Self {
-        Self { inbox: None, approver, settings, attention: tokio::sync::Mutex::default() }
+        let (attention, asked_about) = Default::default();
+        Self { inbox: None, approver, settings, attention, asked_about }
     }
 
     /// Somebody for whose answer to a call the run is suspended.
     pub fn away(inbox: Arc<dyn Inbox>, settings: Arc<Settings>) -> Self {
         Self { inbox: Some(inbox), ..Self::new(None, settings) }
+    }
+
+    /// Each call of these tools waits for their answer, whatever the run mode allows.
+    #[must_use]
+    pub fn asked_about(self, tools: Vec<String>) -> Self {
+        Self { asked_about: tools, ..self }
+    }
+
+    /// Why a call of `tool` needs their answer, if it does.
+    pub(crate) fn must_approve(&self, tool: &str) -> Option<String> {
+        let is_named = drover_protocol::covers_tool(&self.asked_about, tool);
+        is_named.then(|| format!("Each call of `{tool}` needs a person's approval."))
     }
 
     pub fn is_there(&self) -> bool {

@@ -1,9 +1,9 @@
 //! What the gate needs of a tool.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use drover_protocol::{CallId, Delta, ToolResult, ToolSpec};
+use drover_protocol::{CallId, Delta, EventBody, ToolResult, ToolSpec};
 use drover_sandbox::{FileError, Sandbox, SandboxError};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,12 @@ pub trait Tool: Send + Sync {
 
     /// Whether it changes nothing. Such calls run side by side, and in read-only modes.
     fn is_read_only(&self) -> bool;
+
+    /// Whether a call that an earlier attempt began is made again, instead of being reported as
+    /// interrupted. The tool must then know it by [`CallContext::serial`], and do nothing twice.
+    fn is_resumable(&self) -> bool {
+        false
+    }
 
     /// What a call would do, for hooks and rules to judge. It fails on invalid arguments.
     fn actions(&self, arguments: &Value) -> Result<Vec<Action>, ToolError>;
@@ -95,11 +101,23 @@ impl Action {
 pub struct CallContext<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) call: &'a OpenCall,
+    pub(crate) serial: u64,
+    pub(crate) attached: &'a Mutex<Vec<EventBody>>,
 }
 
 impl CallContext<'_> {
     pub fn id(&self) -> &CallId {
         &self.call.id
+    }
+
+    /// The same in every attempt, and unlike that of any other call of the agent or its subagents.
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    /// Has `event` stored in the same write as the call's result.
+    pub fn attach(&self, event: EventBody) {
+        crate::lock(self.attached).push(event);
     }
 
     pub fn sandbox(&self) -> &Sandbox {

@@ -18,7 +18,7 @@ pub(crate) struct RunLog {
     pub(crate) lease: Lease,
     watch: Arc<dyn Fn(Update) + Send + Sync>,
     model_ms: AtomicU64,
-    redactor: Redactor,
+    redactor: Arc<Redactor>,
 }
 
 impl RunLog {
@@ -27,10 +27,10 @@ impl RunLog {
         lease: Lease,
         watch: Arc<dyn Fn(Update) + Send + Sync>,
     ) -> Self {
-        Self { store, lease, watch, model_ms: AtomicU64::new(0), redactor: Redactor::default() }
+        Self { store, lease, watch, model_ms: AtomicU64::new(0), redactor: Arc::default() }
     }
 
-    pub(crate) fn redacting(self, redactor: Redactor) -> Self {
+    pub(crate) fn redacting(self, redactor: Arc<Redactor>) -> Self {
         Self { redactor, ..self }
     }
 

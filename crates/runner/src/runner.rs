@@ -1,5 +1,7 @@
 //! What all the runs of one process share.
 
+use std::net::SocketAddr;
+
 use drover_config::{Config, Home};
 use drover_store::Store;
 
@@ -11,12 +13,19 @@ pub struct Runner {
     config: Config,
     store: Store,
     pub(crate) catalogue: Catalogue,
+    pub(crate) address: Option<SocketAddr>,
 }
 
 impl Runner {
     pub async fn open(home: Home, config: Config) -> Result<Self, RunError> {
         let store = Store::open(home.data_dir()).await?;
-        Ok(Self { home, config, store, catalogue: Catalogue::default() })
+        Ok(Self { home, config, store, catalogue: Catalogue::default(), address: None })
+    }
+
+    /// Where its server listens. That goes into links, unless `public_url` is set.
+    #[must_use]
+    pub fn served_at(self, address: SocketAddr) -> Self {
+        Self { address: Some(address), ..self }
     }
 
     pub fn store(&self) -> &Store {

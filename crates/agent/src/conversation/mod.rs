@@ -6,7 +6,9 @@ mod tally;
 use std::sync::Arc;
 
 use drover_model::{estimate_text_tokens, estimate_tokens};
-use drover_protocol::{Event, EventBody, Message, MessageOrigin, Part, Purpose, Reply, ToolResult};
+use drover_protocol::{
+    CallId, Event, EventBody, Message, MessageOrigin, Part, Purpose, Reply, ToolResult,
+};
 
 use self::calls::Calls;
 pub(crate) use self::calls::OpenCall;
@@ -124,6 +126,11 @@ impl Conversation {
 
     pub(crate) fn open_calls(&self) -> Vec<OpenCall> {
         self.calls.open().cloned().collect()
+    }
+
+    /// The event that started an open call.
+    pub(crate) fn started_at(&self, id: &CallId) -> Option<u64> {
+        self.calls.open().find(|call| call.id == *id)?.started_at
     }
 
     pub(crate) fn messages(&self) -> &[Arc<Message>] {

@@ -6,6 +6,7 @@ mod command_line;
 mod rules;
 mod wrappers;
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use drover_protocol::{CallStatus, EventBody, Part, ToolResult};
@@ -30,6 +31,8 @@ pub(crate) struct Proposal<'a> {
     pub(crate) tool: &'a dyn Tool,
     pub(crate) arguments: Value,
     pub(crate) actions: Vec<Action>,
+    /// What the tool wants stored with its result.
+    attached: Mutex<Vec<EventBody>>,
 }
 
 impl Proposal<'_> {
@@ -41,6 +44,11 @@ impl Proposal<'_> {
 
     fn delegates(&self) -> bool {
         matches!(self.actions[..], [Action::Delegate { .. }])
+    }
+
+    /// Whether there is a record of how far the call got: a subagent's log, or the tool's own.
+    fn can_resume(&self) -> bool {
+        self.delegates() || self.tool.is_resumable()
     }
 }
 
@@ -71,11 +79,12 @@ async fn settle(agent: &Agent, toolbox: &Toolbox, call: &OpenCall) -> Result<(),
     let began = Instant::now();
     let mut events = Vec::new();
     let mut result = match propose(agent, toolbox, call) {
-        // An earlier attempt began it, and nobody knows how far it got. A subagent's log tells.
-        Ok(proposal) if call.started_at.is_some() && !proposal.delegates() => call.interrupted(),
+        // An earlier attempt began it, and nobody knows how far it got.
+        Ok(proposal) if call.started_at.is_some() && !proposal.can_resume() => call.interrupted(),
         Err(_) if call.started_at.is_some() => call.interrupted(),
         Ok(mut proposal) => {
             let mut result = pass(agent, &mut proposal).await?;
+            events.append(&mut crate::lock(&proposal.attached));
             events.extend(guidance::attach(agent, &proposal.actions, &mut result));
             result
         }
@@ -116,7 +125,8 @@ fn propose<'a>(
     };
     let rewritten = call.rewritten.as_ref().filter(|_| is_past_hooks(agent, call));
     let arguments = rewritten.unwrap_or(&call.arguments);
-    Ok(Proposal { call, tool, actions: tool.actions(arguments)?, arguments: arguments.clone() })
+    let actions = tool.actions(arguments)?;
+    Ok(Proposal { call, tool, actions, arguments: arguments.clone(), attached: Mutex::default() })
 }
 
 async fn pass(agent: &Agent, proposal: &mut Proposal<'_>) -> Result<ToolResult, Halt> {
@@ -147,7 +157,7 @@ async fn admit(agent: &Agent, proposal: &mut Proposal<'_>) -> Result<Option<Stri
     let hook_asks = match hooks::before_call(agent, proposal).await? {
         Some(Objection::Deny(reason)) => return Ok(Some(reason)),
         Some(Objection::Ask(reason)) => Some(reason),
-        None => None,
+        None => agent.harness.person.must_approve(&proposal.call.tool),
     };
     if let Some(reason) = rules::forbid(agent, &proposal.actions).await? {
         return Ok(Some(reason));
@@ -160,14 +170,15 @@ async fn admit(agent: &Agent, proposal: &mut Proposal<'_>) -> Result<Option<Stri
 }
 
 async fn run(agent: &Agent, proposal: &Proposal<'_>) -> Result<ToolResult, Halt> {
-    let Proposal { call, tool, arguments, .. } = proposal;
+    let Proposal { call, tool, arguments, attached, .. } = proposal;
     if agent.cancel.is_cancelled() {
         return Err(Halt::Cancelled);
     }
     if call.started_at.is_none() {
         agent.journal.record(vec![EventBody::CallStarted { call_id: call.id.clone() }]).await?;
     }
-    let context = CallContext { agent, call };
+    let serial = agent.journal.conversation().started_at(&call.id).unwrap_or_default();
+    let context = CallContext { agent, call, serial, attached };
     let overdue = async {
         agent.cancel.cancelled().await;
         tokio::time::sleep(CANCEL_GRACE).await;

@@ -1,29 +1,41 @@
 //! Questions that wait in the store, while their run holds no process.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_agent::{Inbox, LogError};
-use drover_protocol::{Decision, Question, RunId};
-use drover_store::Store;
+use drover_protocol::{Decision, Question};
+use drover_store::StoreError;
 use jiff::Timestamp;
 
-use crate::redact::Redactor;
+use super::{CloudRunner, Job};
 
 pub(super) struct StoredQuestions {
-    pub(super) store: Store,
-    pub(super) run: RunId,
-    pub(super) patience: Duration,
-    pub(super) redactor: Redactor,
+    pub(super) server: CloudRunner,
+    pub(super) job: Arc<Job>,
 }
 
 #[async_trait]
 impl Inbox for StoredQuestions {
     async fn post(&self, question: &Question) -> Result<Option<Decision>, LogError> {
-        let expires_at = Timestamp::now().checked_add(self.patience).unwrap_or(Timestamp::MAX);
         let question =
-            self.redactor.whole(question.clone()).map_err(|error| LogError(error.into()))?;
-        let posted = self.store.post_question(&self.run, &question, expires_at).await;
-        posted.map_err(|error| LogError(error.into()))
+            self.job.redactor.whole(question.clone()).map_err(|error| LogError(error.into()))?;
+        self.store(&question).await.map_err(|error| LogError(error.into()))
+    }
+}
+
+impl StoredQuestions {
+    async fn store(&self, question: &Question) -> Result<Option<Decision>, StoreError> {
+        let Self { server, job } = self;
+        let patience = server.config().server().approval_timeout;
+        let expires_at = Timestamp::now().checked_add(patience).unwrap_or(Timestamp::MAX);
+        let decision = server.store().post_question(&job.run.id, question, expires_at).await?;
+        // Nobody is watching a bot, so somebody has to be told.
+        if let (None, Some(duty)) = (&decision, &job.duty)
+            && let Some(message) = server.question(duty, question).await?
+        {
+            job.mailbox.put(question.id.as_str(), message).await?;
+        }
+        Ok(decision)
     }
 }

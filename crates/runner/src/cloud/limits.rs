@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_protocol::{Event, EventBody, FailureCode, Limits, Outcome};
+use drover_protocol::{Event, EventBody, FailureCode, Outcome, RunOptions};
 use drover_store::{RunRecord, Store, StoreError};
 
 /// How long earlier attempts worked, once their workspace was ready.
@@ -27,18 +27,23 @@ pub(super) async fn worked_ms(store: &Store, run: &RunRecord) -> Result<u64, Sto
     Ok(spans.sum())
 }
 
-pub(super) fn advise_for_api(outcome: &mut Outcome, limits: Limits) {
+/// Replaces advice that speaks of flags.
+pub(super) fn advise(outcome: &mut Outcome, options: &RunOptions) {
     let Outcome::Error(failure) = outcome else { return };
-    let (field, setting) = match failure.code {
+    let is_a_bots = options.assignment.is_some();
+    let (remedy, setting) = match failure.code {
         FailureCode::Timeout => {
-            let limit = Duration::from_millis(limits.timeout_ms.unwrap_or_default());
+            let limit = Duration::from_millis(options.limits.timeout_ms.unwrap_or_default());
             failure.message = format!("the run timed out after {limit:?}");
-            ("`limits.timeoutMs`", "`run_timeout`")
+            match is_a_bots {
+                true => ("Raise the bot's `timeout`", "`run_timeout`"),
+                false => ("Follow up with higher `limits.timeoutMs`", "`run_timeout`"),
+            }
         }
-        FailureCode::OverBudget => ("`limits`", "`max_cost` or `max_tokens`"),
+        FailureCode::OverBudget if !is_a_bots => {
+            ("Follow up with higher `limits`", "`max_cost` or `max_tokens`")
+        }
         _ => return,
     };
-    failure.help = Some(format!(
-        "Its files are kept. Follow up with higher {field}, up to the server's {setting}."
-    ));
+    failure.help = Some(format!("Its files are kept. {remedy}, up to the server's {setting}."));
 }

@@ -4,6 +4,9 @@ mod admission;
 mod export;
 mod inbox;
 mod limits;
+mod logins;
+mod outside;
+mod proposing;
 mod results;
 mod secrets;
 mod setup;
@@ -12,39 +15,65 @@ use std::sync::Arc;
 
 use drover_agent::{Conversation, Ending, Latitude, Log, Person};
 use drover_config::Config;
-use drover_protocol::{EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel};
+use drover_connectors::Connectors;
+use drover_protocol::{EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel, Update};
 use drover_sandbox::SERVER_WORKSPACE;
-use drover_store::{Cloud, RunRecord, RunStatus, Store, StoreError};
+use drover_store::{Cloud, RunRecord, RunStatus, Sender, Store, StoreError};
 use drover_workspace::Workspaces;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use self::admission::Rejection;
 use self::inbox::StoredQuestions;
-use self::limits::{advise_for_api, worked_ms};
+use self::limits::{advise, worked_ms};
+pub(crate) use self::proposing::Proposal;
+pub(crate) use self::results::commit_mark;
 use self::secrets::Secrets;
 use crate::attempt::Attempt;
+use crate::bots::{Duty, Equipment};
 use crate::budget::Budget;
 use crate::log::{RunLog, replay};
 use crate::mcp::Mcp;
-use crate::{Attendant, RunError, Runner, folders};
+use crate::opening::close;
+use crate::outbox::{Mailbox, Outbox};
+use crate::redact::Redactor;
+use crate::{Attendant, RunError, Runner};
 
+/// Clones share everything.
+#[derive(Clone)]
 pub struct CloudRunner {
     runner: Arc<Runner>,
     workspaces: Workspaces,
+    outbox: Outbox,
+    pub(crate) bot_run_ended: Arc<Notify>,
 }
 
 /// What an attempt knows before it has a workspace.
-struct Job {
+pub(crate) struct Job {
     name: String,
-    cloud: Cloud,
-    run: RunRecord,
+    pub(crate) cloud: Cloud,
+    pub(crate) run: RunRecord,
+    /// Set for a bot's run.
+    duty: Option<Arc<Duty>>,
     secrets: Secrets,
-    log: Arc<RunLog>,
+    redactor: Arc<Redactor>,
+    pub(crate) log: Arc<RunLog>,
+    pub(crate) mailbox: Mailbox,
 }
+
+const PUSHING: &str = "When you finish, what you leave is committed and pushed for you. You may \
+                       commit, but you cannot push, and need not.";
 
 impl CloudRunner {
     pub fn new(runner: Arc<Runner>) -> Self {
-        Self { workspaces: Workspaces::new(runner.home(), runner.config()), runner }
+        let connectors = Connectors::new(runner.config());
+        let tokens = outside::git_tokens(connectors.clone());
+        Self {
+            workspaces: Workspaces::with_tokens(runner.home(), runner.config(), Some(tokens)),
+            outbox: Outbox::new(runner.store().clone(), connectors),
+            bot_run_ended: Arc::default(),
+            runner,
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -60,18 +89,28 @@ impl CloudRunner {
     }
 
     /// Works on a stored run from wherever its log ends. The caller makes one attempt at a time
-    /// for an agent. An error means that the store failed, and that the run is still to be done.
+    /// for an agent. `None` means that the run has ended or waits for an answer. An error means
+    /// that the store failed, and that the run is still to be done.
     pub async fn attempt(
         &self,
         run_id: &RunId,
         attendant: Attendant,
         suspend: CancellationToken,
-    ) -> Result<Ending, RunError> {
-        match self.try_attempt(run_id, attendant, suspend).await {
+    ) -> Result<Option<Ending>, RunError> {
+        let attempt = async {
+            let run = self.store().run(run_id).await?;
+            if run.status.has_ended() || run.status == RunStatus::Waiting && !run.cancel_requested {
+                return Ok(None);
+            }
+            self.try_attempt(run, attendant, suspend).await.map(Some)
+        };
+        match attempt.await {
             // No later attempt would fare better.
             Err(RunError::Store(
-                error @ (StoreError::Key { .. } | StoreError::Unreadable { .. }),
-            )) => self.give_up(run_id, &error.to_string()).await,
+                error @ (StoreError::Key { .. }
+                | StoreError::Unreadable { .. }
+                | StoreError::NoSuchRevision { .. }),
+            )) => self.give_up(run_id, &error.to_string()).await.map(Some),
             ending => ending,
         }
     }
@@ -79,30 +118,35 @@ impl CloudRunner {
     /// Ends a run that cannot be worked on.
     pub async fn give_up(&self, run_id: &RunId, cause: &str) -> Result<Ending, RunError> {
         let run = self.store().run(run_id).await?;
-        let message = format!("the server cannot go on with this run: {cause}");
-        let outcome = Outcome::Error(Failure { code: FailureCode::Setup, message, help: None });
+        let outcome = cannot_start(format!("the server cannot go on with this run: {cause}"));
         let conversation = replay(self.store(), &run.agent_id, None, 0).await.unwrap_or_default();
-        self.close(&run, &conversation, outcome, &Attendant::default()).await
+        self.close(&run, conversation, outcome, &Attendant::default()).await
     }
 
     async fn try_attempt(
         &self,
-        run_id: &RunId,
+        run: RunRecord,
         attendant: Attendant,
         suspend: CancellationToken,
     ) -> Result<Ending, RunError> {
         let store = self.store();
-        let run = store.run(run_id).await?;
-        if run.status.has_ended() || run.status == RunStatus::Waiting && !run.cancel_requested {
-            return Ok(Ending::Suspended);
-        }
         let mut conversation = replay(store, &run.agent_id, None, 0).await?;
         if run.cancel_requested {
-            return self.close(&run, &conversation, Outcome::Cancelled, &attendant).await;
+            let outcome = store.explain_stop(&run.id, Outcome::Cancelled).await?;
+            return self.close(&run, conversation, outcome, &attendant).await;
         }
         let agent = store.agent(&run.agent_id).await?;
         let cloud = agent.cloud.ok_or_else(|| StoreError::NoSuchAgent(agent.id.to_string()))?;
-        let secrets = Secrets::of_run(store, &cloud, &run).await?;
+        let duty = self.take_up_duty(&run, cloud.owner).await?;
+        if let Some(refusal) = duty.as_ref().and_then(|duty| duty.assignment.refusal.clone()) {
+            return self.close(&run, conversation, cannot_start(refusal), &attendant).await;
+        }
+        let mut secrets = Secrets::of_run(store, &cloud, &run).await?;
+        if let Some(duty) = &duty {
+            let servers = secrets.confidential.mcp_servers.get_or_insert_default();
+            servers.extend(duty.bot.spec.mcp_servers.clone());
+        }
+        let redactor = Arc::new(secrets.redactor());
 
         let started = EventBody::RunStarted {
             model: run.options.model.clone().unwrap_or(agent.model),
@@ -110,18 +154,44 @@ impl CloudRunner {
             run_mode: run.options.run_mode.unwrap_or_default(),
             sandbox: SandboxLevel::Full,
         };
-        let (lease, events) = store.resume_run(run_id, &run.options, vec![started]).await?;
+        let (lease, events) = store.resume_run(&run.id, &run.options, vec![started]).await?;
         let log = RunLog::new(store.clone(), lease, Arc::clone(&attendant.watch));
-        let log = Arc::new(log.redacting(secrets.redactor()));
+        let log = Arc::new(log.redacting(Arc::clone(&redactor)));
         log.announce(events).iter().for_each(|event| conversation.apply(event));
 
-        let job = Job { name: agent.name, cloud, run, secrets, log };
-        let (ending, mut events) = self.work(&job, conversation, attendant, suspend).await?;
+        let (run_id, agent_id, owner) = (run.id.clone(), agent.id, cloud.owner);
+        let sender =
+            Sender { run_id, agent_id, owner, origin: duty.as_ref().map(|it| it.origin()) };
+        let captured = duty.as_ref().is_some_and(|duty| duty.assignment.captured);
+        let mailbox = self.mailbox(sender, captured, Arc::clone(&redactor));
+        let job = Job { name: agent.name, cloud, run, duty, secrets, redactor, log, mailbox };
+        self.carry_out(&Arc::new(job), conversation, attendant, suspend).await
+    }
+
+    async fn carry_out(
+        &self,
+        job: &Arc<Job>,
+        conversation: Conversation,
+        attendant: Attendant,
+        suspend: CancellationToken,
+    ) -> Result<Ending, RunError> {
+        if let Some(duty) = &job.duty {
+            self.announce(duty, &job.mailbox).await?;
+        }
+        let cancel = attendant.cancel.clone();
+        let (mut ending, mut events) =
+            self.work(job, conversation, attendant, suspend.clone()).await?;
+        if let (Some(duty), Ending::Ended(outcome)) = (&job.duty, &ending) {
+            let concluded = self.conclude(job, duty, outcome.clone(), [&cancel, &suspend]).await?;
+            ending = concluded.0;
+            events.extend(concluded.1);
+        }
         events.push(match &ending {
             Ending::Ended(outcome) => EventBody::RunEnded { outcome: outcome.clone() },
             Ending::Suspended => EventBody::RunSuspended,
         });
         let stored = job.log.append(None, events).await.map_err(RunError::Log)?;
+        self.note_end(&job.run);
         // The stored outcome is the one without secrets.
         Ok(match stored.last().map(|event| &event.body) {
             Some(EventBody::RunEnded { outcome }) => Ending::Ended(outcome.clone()),
@@ -132,12 +202,11 @@ impl CloudRunner {
     /// Returns how the attempt ends, and the events to store with that.
     async fn work(
         &self,
-        job: &Job,
+        job: &Arc<Job>,
         mut conversation: Conversation,
         attendant: Attendant,
         suspend: CancellationToken,
     ) -> Result<(Ending, Vec<EventBody>), RunError> {
-        let settings = self.config().server();
         let stop = |outcome| Ok((Ending::Ended(outcome), conversation.abandon_calls()));
         let ready = tokio::select! {
             biased;
@@ -154,17 +223,22 @@ impl CloudRunner {
             stored.iter().for_each(|event| conversation.apply(event));
         }
 
-        let inbox = StoredQuestions {
-            store: self.store().clone(),
-            run: job.run.id.clone(),
-            patience: settings.approval_timeout,
-            redactor: job.secrets.redactor(),
+        let workspace = Arc::new(ready.workspace);
+        let Equipment { sources, budget, asked_about } = match &job.duty {
+            Some(duty) => self.equip(job, duty, &workspace).await?,
+            None => Equipment {
+                sources: Vec::new(),
+                budget: Arc::new(Budget::new(job.run.options.limits, job.run.spend)),
+                asked_about: Vec::new(),
+            },
         };
+        let pushing = job.pushes_at_end().then(|| PUSHING.to_owned());
+        let briefing = [Some(workspace.description()), pushing, Some(job.secrets.describe())];
+        let inbox = Arc::new(StoredQuestions { server: self.clone(), job: Arc::clone(job) });
         let mut options = job.run.options.clone();
         let worked_ms = worked_ms(self.store(), &job.run).await?;
         options.limits.timeout_ms =
             options.limits.timeout_ms.map(|it| it.saturating_sub(worked_ms));
-        let logins = folders::logins(self.runner.home(), job.cloud.owner);
         let attempt = Attempt {
             log: Arc::clone(&job.log),
             conversation,
@@ -175,24 +249,28 @@ impl CloudRunner {
                 asks_about_unlisted: job.run.options.run_mode.is_some(),
                 may_leave_sandbox: false,
             },
-            briefing: format!("{}\n{}", ready.workspace.description(), job.secrets.describe()),
-            mcp: Mcp::new(&logins, &ready.settings),
-            person: Person::away(Arc::new(inbox), Arc::clone(&ready.settings)),
+            briefing: briefing.into_iter().flatten().collect::<Vec<_>>().join("\n"),
+            mcp: Mcp::new(self.logins(job.cloud.owner), &ready.settings),
+            granted: Vec::new(),
+            sources,
+            person: Person::away(inbox, Arc::clone(&ready.settings)).asked_about(asked_about),
             settings: ready.settings,
             models: ready.models,
             sandboxes: ready.sandboxes,
             connections: ready.connections,
-            budget: Arc::new(Budget::new(job.run.options.limits, job.run.spend)),
+            budget,
             steering: attendant.steering,
             cancel: attendant.cancel,
             suspend,
         };
         let (mut ending, mut events) = attempt.work().await.map_err(RunError::Log)?;
         if let Ending::Ended(outcome) = &mut ending {
-            advise_for_api(outcome, job.run.options.limits);
-            events.extend(self.save(job, &ready.workspace, outcome).await?);
+            advise(outcome, &job.run.options);
+            events.extend(self.save(job, &workspace, outcome).await?);
         }
-        ready.workspace.close().await;
+        if let Some(workspace) = Arc::into_inner(workspace) {
+            workspace.close().await;
+        }
         Ok((ending, events))
     }
 
@@ -200,16 +278,26 @@ impl CloudRunner {
     async fn close(
         &self,
         run: &RunRecord,
-        conversation: &Conversation,
+        mut conversation: Conversation,
         outcome: Outcome,
         attendant: &Attendant,
     ) -> Result<Ending, RunError> {
-        let mut events = conversation.abandon_calls();
-        events.push(EventBody::RunEnded { outcome: outcome.clone() });
-        let (lease, events) = self.store().resume_run(&run.id, &run.options, events).await?;
-        RunLog::new(self.store().clone(), lease, Arc::clone(&attendant.watch)).announce(events);
+        for event in close(self.store(), run, &mut conversation, outcome.clone()).await? {
+            (attendant.watch)(Update::Event(Arc::new(event)));
+        }
+        self.note_end(run);
         Ok(Ending::Ended(outcome))
     }
+
+    fn note_end(&self, run: &RunRecord) {
+        if run.options.assignment.is_some() {
+            self.bot_run_ended.notify_one();
+        }
+    }
+}
+
+fn cannot_start(message: String) -> Outcome {
+    Outcome::Error(Failure { code: FailureCode::Setup, message, help: None })
 }
 
 fn setup_failure(error: &RunError) -> Failure {

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use drover_protocol::Branch;
+use futures_util::future::BoxFuture;
 
 pub(super) use self::commit::{resolve, stage};
 pub(super) use self::outbox::{MAX_PACK_BYTES, Outbox, Review, revisions, store_lfs};
@@ -22,6 +23,11 @@ use super::{CloudError, Result, Workspace, artifacts, blocking, lock};
 use crate::error::At;
 use crate::git::Git;
 
+/// Is told of a commit that is about to be pushed. An error keeps it from being pushed.
+pub type BeforePush =
+    dyn Fn(String) -> BoxFuture<'static, std::result::Result<(), String>> + Send + Sync;
+
+#[derive(Default)]
 pub struct Save<'a> {
     /// For the commit of what the agent left.
     pub message: &'a str,
@@ -31,6 +37,9 @@ pub struct Save<'a> {
     pub secrets: &'a [String],
     /// Without it the artifacts are kept, and the checkouts stay as they are.
     pub push: bool,
+    /// The one repository to push, by its URL. Absent: all.
+    pub only: Option<&'a str>,
+    pub before_push: Option<&'a BeforePush>,
 }
 
 #[derive(Debug, Default)]
@@ -43,14 +52,16 @@ pub struct Saved {
 }
 
 impl Workspace {
-    /// Keeps the artifacts, commits what is left and pushes. No other sandbox may be running.
+    /// Keeps the artifacts, commits what is left and pushes. It clears git's locks, so no other git
+    /// should be at work in the workspace.
     pub async fn save(&self, save: Save<'_>) -> Saved {
         let mut saved = Saved::default();
         let kept = self.keep_artifacts(save.secrets).await;
         saved.errors.extend(kept.map(|warning| saved.warnings.extend(warning)).err());
         let checkouts = lock(&self.record).checkouts.clone();
         for (index, mut checkout) in checkouts.into_iter().enumerate() {
-            let Some(url) = checkout.url.clone().filter(|_| save.push) else { continue };
+            let is_meant = |url: &String| save.push && save.only.is_none_or(|only| only == url);
+            let Some(url) = checkout.url.clone().filter(is_meant) else { continue };
             let outcome = self.save_checkout(&mut checkout, &save, &mut saved.warnings).await;
             saved.errors.extend(outcome.err().map(|error| match error {
                 CloudError::Moved { .. } => error,
@@ -60,13 +71,20 @@ impl Workspace {
                 }
             }));
             if let Some(Pushed { branch: name, remote: commit, .. }) = checkout.pushed.clone() {
-                saved.branches.push(Branch { repo_url: url, name, commit });
+                saved.branches.push(Branch { repo_url: url, name, commit, pr_url: None });
                 let mut record = lock(&self.record);
                 record.checkouts[index] = checkout;
                 saved.errors.extend(self.folder.write(&record).err());
             }
         }
         saved
+    }
+
+    /// Whether the remote at `url` has a branch of this name. False if it cannot be asked.
+    pub async fn has_branch(&self, url: &str, name: &str) -> bool {
+        let mirror = self.workspaces.address(url).and_then(|it| self.workspaces.mirror(it));
+        let Ok(mirror) = mirror else { return false };
+        mirror.refs().await.is_ok_and(|refs| refs.branch(name).is_some())
     }
 
     async fn keep_artifacts(&self, secrets: &[String]) -> Result<Option<String>> {
@@ -113,7 +131,7 @@ impl Workspace {
                 (None, None) => false,
             };
             match self.workspaces.mirror_of(checkout)?.filter(|_| !is_saved) {
-                Some(mirror) => self.push(&git, &mirror, checkout, tip, save.secrets).await,
+                Some(mirror) => self.push(&git, &mirror, checkout, tip, save).await,
                 None => Ok(()),
             }
         };
@@ -128,7 +146,7 @@ impl Workspace {
         mirror: &Mirror,
         checkout: &mut Checkout,
         local: String,
-        secrets: &[String],
+        save: &Save<'_>,
     ) -> Result<()> {
         let mut known = Vec::new();
         if let Some(base) = &checkout.base
@@ -146,11 +164,14 @@ impl Workspace {
             known.push(&pushed.remote);
             outbox.redacted = pushed.redacted.clone();
         }
-        let review = review(&self.machine, &self.folder, checkout, secrets)?;
+        let review = review(&self.machine, &self.folder, checkout, save.secrets)?;
         let remote = outbox.review(&local, &known, &review).await?;
         let lfs_server = checkout.lfs_server.as_ref().map(|url| self.workspaces.address(url));
         mirror.push_lfs(&outbox.repo, &outbox.lfs, lfs_server.transpose()?.as_ref()).await?;
 
+        if let Some(announce) = save.before_push {
+            announce(remote.clone()).await.map_err(CloudError::Invalid)?;
+        }
         let wanted = checkout.branch.clone();
         let last_resort = format!("{wanted}-{remote:.8}");
         for branch in [Some(&wanted), checkout.spare_branch.as_ref(), Some(&last_resort)] {
@@ -178,7 +199,7 @@ impl Workspace {
 async fn push(mirror: &Mirror, outbox: &Outbox, commit: &str, branch: &str) -> Result<bool> {
     let refspec = format!("{commit}:refs/heads/{branch}");
     let args = ["push", "--porcelain", "origin", &refspec];
-    let output = mirror.remote(&outbox.repo, &args).output().await?;
+    let output = mirror.remote(&outbox.repo, &args).await?.output().await?;
     let report = String::from_utf8_lossy(&output.stdout);
     let refusal =
         report.lines().find(|line| line.starts_with('!')).and_then(|it| it.split('\t').nth(2));

@@ -1,0 +1,141 @@
+//! What Drover itself says on a bot's behalf, and where: checks, replies, questions and notices.
+
+use drover_protocol::{
+    CheckState, Effect, Failure, FailureCode, Question, Source, Subject, Topic, TopicKind,
+};
+use drover_store::StoreError;
+
+use super::{Duty, shorten};
+use crate::CloudRunner;
+
+/// GitHub takes 65,536, and a tag is added.
+pub(crate) const MAX_BODY_CHARACTERS: usize = 60_000;
+const MAX_CAUSE_CHARACTERS: usize = 1_000;
+const MAX_SUBJECT_CHARACTERS: usize = 2_000;
+
+/// A chat's channel, or one of its users.
+pub(super) struct Listener {
+    pub(super) service: String,
+    pub(super) channel: String,
+}
+
+impl Duty {
+    /// Where somebody waits for this run's answer. A follow-up through the API is answered there.
+    pub(super) fn asked_in(&self) -> Option<&Topic> {
+        let was_asked = self.assignment.was_asked && self.run.options.source == Source::Automation;
+        self.assignment.topic.as_ref().filter(|_| was_asked)
+    }
+
+    pub(super) fn reply(&self, body: &str) -> Option<Effect> {
+        Some(Effect::Comment {
+            topic: self.asked_in()?.clone(),
+            body: shorten(body, MAX_BODY_CHARACTERS),
+            reply_to: self.assignment.reply_to.clone(),
+        })
+    }
+
+    pub(super) fn topic_of_kind(&self, kind: TopicKind) -> Option<&Topic> {
+        self.assignment.topic.as_ref().filter(|topic| topic.kind == kind)
+    }
+}
+
+impl CloudRunner {
+    /// For a run that a delivery about a pull request started.
+    pub(super) fn check(&self, duty: &Duty, state: CheckState, summary: String) -> Option<Effect> {
+        let topic =
+            duty.topic_of_kind(TopicKind::PullRequest).filter(|_| duty.run.was_delivered)?;
+        // An answer to a comment must not turn a failed review's check green.
+        let suffix = if duty.assignment.was_asked { " (reply)" } else { "" };
+        Some(Effect::Check {
+            service: topic.service.clone(),
+            repo: topic.place.clone(),
+            commit: duty.run.options.checkout.as_ref()?.commit.clone(),
+            name: format!("drover/{}{suffix}", duty.bot.name),
+            key: duty.run.run_id.to_string(),
+            state,
+            summary,
+            url: self.transcript_url(&duty.run.agent_id),
+        })
+    }
+
+    /// Strangers may read it, so the advice for operators stays in the transcript.
+    pub(super) fn explanation(&self, duty: &Duty, failure: &Failure) -> String {
+        let opening = match failure.code {
+            FailureCode::OverBudget => "I had to stop",
+            _ => "I could not finish",
+        };
+        let url = self.transcript_url(&duty.run.agent_id);
+        format!("{opening}: {}\n\n[Transcript]({url})", cause(failure))
+    }
+
+    /// In the thread that woke the bot, else in its first channel, else to its owner.
+    pub(crate) async fn question(
+        &self,
+        duty: &Duty,
+        question: &Question,
+    ) -> Result<Option<Effect>, StoreError> {
+        let thread = duty.topic_of_kind(TopicKind::Thread);
+        let in_thread =
+            thread.map(|it| Listener { service: it.service.clone(), channel: it.place.clone() });
+        let listener = match in_thread.or_else(|| self.first_channel(duty)) {
+            Some(listener) => Some(listener),
+            None => self.owner_in_chat(duty).await?,
+        };
+        let (wish, detail) = match &question.subject {
+            Subject::Command { command, .. } => ("run a command".to_owned(), command.clone()),
+            Subject::Call { tool, arguments } => {
+                (format!("call `{tool}`"), format!("{arguments:#}"))
+            }
+            Subject::Connection { host, port } => ("connect".to_owned(), format!("{host}:{port}")),
+        };
+        let shown = shorten(&detail, MAX_SUBJECT_CHARACTERS);
+        let rest = match shown == detail {
+            true => "",
+            false => "**That is only the start.** `drover approval list` shows all of it. ",
+        };
+        let body = format!(
+            "**{}** wants to {wish}:\n\n{}\n\n{rest}{} [Transcript]({})",
+            duty.bot.name,
+            verbatim(&shown),
+            question.reason,
+            self.transcript_url(&duty.run.agent_id),
+        );
+        Ok(listener.map(|Listener { service, channel }| Effect::Question {
+            thread: thread.map(|it| it.id.clone()).filter(|id| *id != channel),
+            service,
+            channel,
+            approval_id: question.id.clone(),
+            body,
+        }))
+    }
+
+    pub(super) fn first_channel(&self, duty: &Duty) -> Option<Listener> {
+        let channel = duty.bot.spec.channels.iter().find(|it| *it != "*")?.clone();
+        Some(Listener { service: self.chats().next()?.to_owned(), channel })
+    }
+
+    /// Through the first chat account that the bot's creator has linked.
+    pub(super) async fn owner_in_chat(&self, duty: &Duty) -> Result<Option<Listener>, StoreError> {
+        for service in self.chats().collect::<Vec<_>>() {
+            if let Some(account) = self.store().account(duty.creator, service).await? {
+                return Ok(Some(Listener { service: service.to_owned(), channel: account.id }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn chats(&self) -> impl Iterator<Item = &'static str> {
+        self.connectors().iter().filter(|it| it.chat().is_some()).map(|it| it.service().name)
+    }
+}
+
+pub(super) fn cause(failure: &Failure) -> String {
+    shorten(&failure.message, MAX_CAUSE_CHARACTERS)
+}
+
+/// A Markdown block that `text` cannot end.
+fn verbatim(text: &str) -> String {
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}

@@ -1,0 +1,61 @@
+//! A server's dealings with forges and chats, which go on beside its runs and after them.
+
+use std::sync::Arc;
+
+use drover_connectors::Connectors;
+use drover_protocol::AgentId;
+use drover_store::Sender;
+use drover_workspace::Tokens;
+use futures_util::FutureExt;
+
+use super::CloudRunner;
+use crate::outbox::Mailbox;
+use crate::redact::Redactor;
+
+impl CloudRunner {
+    pub fn connectors(&self) -> &Connectors {
+        self.outbox.connectors()
+    }
+
+    /// Sends what is owed, by this process or an earlier one. It never returns, and can be dropped
+    /// at any point.
+    pub async fn keep_outbox(self) {
+        tokio::join!(self.outbox.keep(), self.keep_reporting());
+    }
+
+    /// For whoever has changed the stored effects.
+    pub fn wake_outbox(&self) {
+        self.outbox.wake();
+    }
+
+    pub(crate) fn transcript_url(&self, agent: &AgentId) -> String {
+        let settings = self.config().server();
+        match &settings.public_url {
+            Some(base) => format!("{base}/agents/{agent}"),
+            None => {
+                format!("http://{}/agents/{agent}", self.runner.address.unwrap_or(settings.listen))
+            }
+        }
+    }
+
+    pub(crate) fn mailbox(
+        &self,
+        sender: Sender,
+        captured: bool,
+        redactor: Arc<Redactor>,
+    ) -> Mailbox {
+        Mailbox { outbox: self.outbox.clone(), sender, captured, redactor }
+    }
+}
+
+/// A forge's tokens expire, so one is asked for before each git command.
+pub(super) fn git_tokens(connectors: Connectors) -> Arc<Tokens> {
+    Arc::new(move |url: String| {
+        let connectors = connectors.clone();
+        let token = async move {
+            let Some((_, forge, repo)) = connectors.forge_of(&url) else { return Ok(None) };
+            forge.git_credential(&repo).await.map_err(|error| error.to_string())
+        };
+        token.boxed()
+    })
+}
