@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_protocol::{AgentId, EventBody, Outcome, Spend, Update};
+use drover_protocol::{AgentId, EventBody, FailureCode, Outcome, Spend, Update};
 use drover_runner::{Attendant, Ending, RunError, Steering};
+use drover_store::StoreError;
 use tracing::Instrument;
 
 use crate::schedule::Live;
@@ -28,22 +29,27 @@ impl Engine {
     async fn attend(self, live: Live) {
         let agent = &live.run.agent_id;
         let run = &live.run.run_id;
-        let unrecorded = lock(&self.0.unrecorded).remove(run).unwrap_or_default();
+        let unrecorded = lock(&self.0.unrecorded).remove(agent).unwrap_or_default();
         let ending = if unrecorded < MAX_UNRECORDED {
             // In a task of its own, so that a fault in one run cannot take its slot with it.
             match tokio::spawn(self.clone().attempt(live.clone()).in_current_span()).await {
                 Ok(ending) => ending,
-                Err(fault) => self.0.runner.give_up(run, &fault.to_string()).await,
+                Err(fault) => self.0.runner.give_up(run, &fault.to_string()).await.map(Some),
             }
         } else {
-            self.0.runner.give_up(run, "its steps cannot be stored; the disk may be full").await
+            let cause = "its steps cannot be stored; the disk may be full";
+            self.0.runner.give_up(run, cause).await.map(Some)
         };
-        if let Err(error) = &ending {
+        // A run that has been deleted gets no further attempt.
+        let is_gone = matches!(ending, Err(RunError::Store(StoreError::NoSuchRun(_))));
+        if let (Err(error), false) = (&ending, is_gone) {
             let had_begun = matches!(error, RunError::Log(_));
-            lock(&self.0.unrecorded).insert(run.clone(), unrecorded + u32::from(had_begun));
+            lock(&self.0.unrecorded).insert(agent.clone(), unrecorded + u32::from(had_begun));
             self.0.reserve.release();
         }
-        self.count(&ending);
+        if let Some(ending) = ending.as_ref().map(Option::as_ref).transpose() {
+            self.count(ending);
+        }
         lock(&self.0.schedule).live.remove(agent);
         self.0.feeds.poke(agent, 0);
         live.done.cancel();
@@ -61,7 +67,7 @@ impl Engine {
         }
     }
 
-    async fn attempt(self, live: Live) -> Result<Ending, RunError> {
+    async fn attempt(self, live: Live) -> Result<Option<Ending>, RunError> {
         let agent = &live.run.agent_id;
         let steering = Steering::default();
         {
@@ -108,12 +114,16 @@ impl Engine {
         }
     }
 
-    fn count(&self, ending: &Result<Ending, RunError>) {
+    fn count(&self, ending: Result<&Ending, &RunError>) {
         let mut stats = lock(&self.0.stats);
         match ending {
             Ok(Ending::Ended(Outcome::Finished { .. })) => {
                 stats.finished += 1;
                 tracing::info!("the run has finished");
+            }
+            Ok(Ending::Ended(Outcome::Error(it))) if it.code == FailureCode::Superseded => {
+                stats.cancelled += 1;
+                tracing::info!("the run was superseded");
             }
             Ok(Ending::Ended(Outcome::Error(failure))) => {
                 stats.failed += 1;

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use drover_config::{Config, Home};
-use drover_protocol::{AgentId, RunId, Spend};
-use drover_runner::{CloudRunner, Runner};
+use drover_connectors::Connectors;
+use drover_protocol::{AgentId, Spend, UserId};
+use drover_runner::{CloudRunner, Logins, Runner};
 use drover_store::Store;
 use drover_workspace::Workspaces;
 use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::feed::Feeds;
 use crate::reserve::Reserve;
@@ -33,9 +35,11 @@ pub(crate) struct Shared {
     pub(crate) turns: Turns,
     pub(crate) ended: watch::Sender<u64>,
     pub(crate) stats: Mutex<Stats>,
-    /// For each run, how many attempts in a row could not store a step.
-    pub(crate) unrecorded: Mutex<HashMap<RunId, u32>>,
+    /// For each agent, how many attempts in a row could not store a step of its active run.
+    pub(crate) unrecorded: Mutex<HashMap<AgentId, u32>>,
     pub(crate) reserve: Reserve,
+    /// Stops the outbox with the engine.
+    _outbox: DropGuard,
     _home_lock: File,
 }
 
@@ -56,7 +60,9 @@ pub struct Stats {
 impl Engine {
     /// Takes up every run that was accepted and has not ended.
     pub async fn start(runner: Arc<Runner>) -> Result<Self, EngineError> {
+        let dropped = CancellationToken::new();
         let engine = Self(Arc::new(Shared {
+            _outbox: dropped.clone().drop_guard(),
             _home_lock: lock_home(runner.home()).await?,
             unrecorded: Mutex::default(),
             reserve: Reserve::in_folder(runner.home().data_dir()),
@@ -71,6 +77,7 @@ impl Engine {
         lock(&engine.0.schedule).paused.extend(pauses);
         engine.store().queue_steers(None).await?;
         engine.take_up(None).await?;
+        tokio::spawn(dropped.run_until_cancelled_owned(engine.0.runner.clone().keep_outbox()));
         tokio::spawn(housekeeping::run(Arc::downgrade(&engine.0)));
         Ok(engine)
     }
@@ -81,6 +88,20 @@ impl Engine {
 
     pub fn config(&self) -> &Config {
         self.0.runner.config()
+    }
+
+    /// Those to MCP servers, which the user's runs use.
+    pub fn logins(&self, user: UserId) -> Logins {
+        self.0.runner.logins(user)
+    }
+
+    pub fn connectors(&self) -> &Connectors {
+        self.0.runner.connectors()
+    }
+
+    /// For whoever has changed the stored effects.
+    pub fn wake_outbox(&self) {
+        self.0.runner.wake_outbox();
     }
 
     pub fn workspaces(&self) -> &Workspaces {

@@ -61,7 +61,7 @@ impl Feeds {
 
 impl Progress {
     /// Returns whether anything changed. Only the agent's own deltas count, not its subagents'.
-    pub(crate) fn take_in(&mut self, update: &Update) -> bool {
+    pub fn take_in(&mut self, update: &Update) -> bool {
         let delta = match update {
             Update::Event(event) => {
                 self.seq = self.seq.max(event.seq);

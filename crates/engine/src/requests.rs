@@ -1,10 +1,10 @@
 //! What can be asked of the engine. Each request is in the store before it is answered.
 
-use drover_protocol::{AgentId, ApprovalId, Decider, Decision, Part, RunId, UserId};
+use drover_protocol::{AgentId, ApprovalId, Decider, Decision, RunId, UserId};
 use drover_runner::RunError;
 use drover_store::{
-    AgentRecord, ApprovalRecord, Cloud, NewCloudAgent, NewRun, RunRecord, RunStatus, Runnable,
-    StoreError,
+    AgentRecord, ApprovalRecord, Cloud, NewCloudAgent, NewRun, NewSteer, RunRecord, RunStatus,
+    Runnable, Steer, StoreError,
 };
 
 use crate::engine::STOP_PATIENCE;
@@ -48,11 +48,7 @@ impl Engine {
         .await
     }
 
-    pub async fn steer(
-        &self,
-        id: &AgentId,
-        mut message: Vec<Part>,
-    ) -> Result<Steered, EngineError> {
+    pub async fn steer(&self, id: &AgentId, mut steer: NewSteer) -> Result<Steered, EngineError> {
         let id = id.clone();
         self.detached(async move |engine| {
             let _turn = engine.0.turns.take(&id).await;
@@ -60,17 +56,26 @@ impl Engine {
             if agent.status.has_ended() {
                 engine.check_room(cloud.owner)?;
             }
-            engine.0.runner.admit_message(cloud.owner, &cloud.spec, &mut message).await?;
-            engine.store().add_steer(&id, &message).await?;
-
-            let live = lock(&engine.0.schedule).live_run(&id, &agent.latest_run_id);
+            engine.0.runner.admit_message(cloud.owner, &cloud.spec, &mut steer.message).await?;
+            let run = match engine.store().add_steer(&id, &steer).await? {
+                Steer::For(run) => run,
+                Steer::Queued(run) => {
+                    let run = engine.schedule(*run, cloud.owner, cloud.bot);
+                    return Ok(Steered::Queued(Some(run.id)));
+                }
+            };
             // A run with no attempt going finds the message in the store.
-            let steering = live.and_then(|live| live.steering);
-            if !agent.status.has_ended() && steering.is_none_or(|it| it.send(message).is_ok()) {
-                return Ok(Steered::Taken(agent.latest_run_id));
+            let live = lock(&engine.0.schedule).live_run(&id, &run);
+            if live.and_then(|live| live.steering).is_none_or(|it| it.send(steer.message).is_ok()) {
+                return Ok(Steered::Taken(run));
             }
-            let queued = engine.store().queue_steers(Some(&id)).await?.pop();
-            Ok(Steered::Queued(queued.map(|run| engine.schedule(run, cloud.owner, cloud.bot).id)))
+            // The message is stored, so an error now would only have it sent again.
+            if let Some(key) = &steer.request_key
+                && let Err(error) = engine.store().amend_receipt(key).await
+            {
+                tracing::error!(%error, "cannot amend a receipt");
+            }
+            Ok(Steered::Queued(None))
         })
         .await
     }
@@ -88,6 +93,22 @@ impl Engine {
             }
         })
         .await
+    }
+
+    /// Acts on a request to cancel that is in the store, without waiting for the run's end.
+    pub async fn interrupt(&self, agent: &AgentId, run: &RunId) -> Result<(), EngineError> {
+        let live = lock(&self.0.schedule).live_run(agent, run);
+        match live {
+            Some(live) => live.cancel.cancel(),
+            None => self.take_up(Some(agent)).await?,
+        }
+        Ok(())
+    }
+
+    /// How many more of the user's runs may wait.
+    pub fn room_for(&self, owner: UserId) -> usize {
+        let waiting = lock(&self.0.schedule).waiting(Some(owner));
+        self.config().server().max_queued_runs.saturating_sub(waiting)
     }
 
     /// An archived agent takes no more work. Its active run is cancelled.
@@ -124,6 +145,7 @@ impl Engine {
             let removed = engine.workspaces().remove(&id).await;
             removed.map_err(|error| EngineError::Internal(error.to_string()))?;
             engine.store().delete_agent(&id).await?;
+            lock(&engine.0.unrecorded).remove(&id);
             engine.0.feeds.poke(&id, 0);
             Ok(())
         })
@@ -173,11 +195,7 @@ impl Engine {
         if !self.store().request_cancel(agent, run).await? {
             return Ok(false);
         }
-        let live = lock(&self.0.schedule).live_run(agent, run);
-        match live {
-            Some(live) => live.cancel.cancel(),
-            None => self.take_up(Some(agent)).await?,
-        }
+        self.interrupt(agent, run).await?;
         let ended = async {
             loop {
                 let status = self.store().run(run).await?.status;
@@ -198,10 +216,7 @@ impl Engine {
     }
 
     fn check_room(&self, owner: UserId) -> Result<(), EngineError> {
-        let waiting = lock(&self.0.schedule).waiting(Some(owner));
-        (waiting < self.config().server().max_queued_runs)
-            .then_some(())
-            .ok_or(EngineError::QueueFull)
+        (self.room_for(owner) > 0).then_some(()).ok_or(EngineError::QueueFull)
     }
 
     async fn cloud_agent(&self, id: &AgentId) -> Result<(AgentRecord, Cloud), EngineError> {

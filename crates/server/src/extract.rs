@@ -65,10 +65,20 @@ impl<T: DeserializeOwned + Send> FromRequestParts<App> for Path<T> {
 }
 
 pub(crate) async fn read_body(request: Request, app: &App) -> Result<Vec<u8>, ApiError> {
-    let limit = app.config().server().max_request_bytes;
+    read_at_most(request, app, usize::MAX).await
+}
+
+/// For a route that has a limit of its own, below the server's.
+pub(crate) async fn read_at_most(
+    request: Request,
+    app: &App,
+    own_limit: usize,
+) -> Result<Vec<u8>, ApiError> {
+    let limit = app.config().server().max_request_bytes.min(own_limit);
     let too_large = || {
+        let help = "The limit is `max_request_size` under [server] in config.toml.";
         ApiError::new(Code::PayloadTooLarge, format!("the body is over {limit} bytes"))
-            .with_help("The limit is `max_request_size` under [server] in config.toml.".to_owned())
+            .with_help((limit < own_limit).then(|| help.to_owned()))
     };
     if request.body().size_hint().lower() > limit as u64 {
         return Err(too_large());

@@ -72,6 +72,8 @@ pub(crate) async fn metrics(
     page.family("log_failures_total", "counter", "Attempts that could not write their log.");
     page.sample("log_failures_total", stats.log_failures);
 
+    add_deliveries(&app, &mut page).await;
+
     page.family("http_request_seconds", "summary", "Time until a reply begins.");
     for ((route, status), (count, time)) in lock(&app.requests.0).iter() {
         let labels = format!("{{route=\"{route}\",status=\"{status}\"}}");
@@ -79,6 +81,28 @@ pub(crate) async fn metrics(
         page.sample(&format!("http_request_seconds_sum{labels}"), time.as_secs_f64());
     }
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], page.0))
+}
+
+async fn add_deliveries(app: &App, page: &mut Exposition) {
+    if let Ok((unrouted, waiting)) = app.store().count_deliveries().await {
+        page.gauge("deliveries_unrouted", "Deliveries that are still to be routed.", unrouted);
+        page.gauge("deliveries_waiting", "Accepted deliveries that wait for a run.", waiting);
+    }
+    let stats = app.automations.stats();
+    page.family("deliveries_total", "counter", "Deliveries that have arrived.");
+    for ((service, result), count) in stats.arrivals {
+        let series = format!("deliveries_total{{service=\"{service}\",result=\"{result}\"}}");
+        page.sample(&series, count);
+    }
+    page.family("deliveries_unheard_total", "counter", "Deliveries that no bot listens for.");
+    page.sample("deliveries_unheard_total", stats.unheard);
+    page.family("delivery_outcomes_total", "counter", "What bots have made of deliveries.");
+    for (fate, count) in stats.fates {
+        page.sample(&format!("delivery_outcomes_total{{outcome=\"{}\"}}", fate.as_str()), count);
+    }
+    page.family("trigger_lookup_seconds", "summary", "Time to find who listens for a delivery.");
+    page.sample("trigger_lookup_seconds_count", stats.lookups);
+    page.sample("trigger_lookup_seconds_sum", stats.lookup_time.as_secs_f64());
 }
 
 #[derive(Default)]

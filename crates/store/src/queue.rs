@@ -6,7 +6,10 @@ use drover_protocol::{
 use sqlx::Row;
 
 use crate::columns::{now, read_json, to_json};
-use crate::{Lease, RequestKey, RunRecord, RunStatus, Store, StoreError, Writing, events, runs};
+use crate::deliveries::consume;
+use crate::{
+    Claim, Fate, Lease, RequestKey, RunRecord, RunStatus, Store, StoreError, Writing, events, runs,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct NewRun {
@@ -19,6 +22,23 @@ pub struct NewRun {
     pub history: Vec<drover_protocol::Event>,
     /// Gets a receipt in the same transaction.
     pub request_key: Option<RequestKey>,
+    /// Is made in the same transaction.
+    pub claim: Option<Claim>,
+}
+
+/// A message for an agent that may be working. Its key and its claim are as a run's.
+#[derive(Clone, Debug, Default)]
+pub struct NewSteer {
+    pub message: Vec<Part>,
+    pub request_key: Option<RequestKey>,
+    pub claim: Option<Claim>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Steer {
+    /// This run has not ended.
+    For(RunId),
+    Queued(Box<RunRecord>),
 }
 
 /// A run that is ready for an attempt.
@@ -63,6 +83,9 @@ impl Store {
         runs::insert(transaction, &lease, RunStatus::Queued, &run.options, sealed).await?;
         if let Some(key) = &run.request_key {
             crate::receipts::insert(transaction, key, agent, Some(&lease.run_id), false).await?;
+        }
+        if let Some(claim) = &run.claim {
+            consume(transaction, claim, Fate::Started, agent, &lease.run_id).await?;
         }
         let prompt = EventBody::UserMessage { content: run.prompt, origin: MessageOrigin::Prompt };
         events::append(transaction, &lease, None, vec![prompt]).await?;
@@ -113,18 +136,40 @@ impl Store {
         Ok(updated.rows_affected() == 1)
     }
 
-    /// Keeps a message until the loop reads it or [`Store::queue_steers`] makes a run of it.
-    pub async fn add_steer(&self, agent: &AgentId, content: &[Part]) -> Result<(), StoreError> {
-        let added = sqlx::query(
-            "INSERT INTO steers
-             SELECT id, (SELECT COALESCE(MAX(position), 0) + 1 FROM steers WHERE agent_id = $1), $2
-             FROM agents WHERE id = $1 AND archived_at IS NULL",
+    /// Keeps a message until the loop reads it, or if the agent is idle, makes a run of it.
+    pub async fn add_steer(&self, agent: &AgentId, steer: &NewSteer) -> Result<Steer, StoreError> {
+        let mut transaction = self.write().await?;
+        let latest: Option<String> = sqlx::query_scalar(
+            "SELECT latest_run_id FROM agents WHERE id = $1 AND archived_at IS NULL",
         )
         .bind(agent.as_str())
-        .bind(to_json(&content)?)
-        .execute(&self.pool)
+        .fetch_optional(&mut *transaction)
         .await?;
-        (added.rows_affected() == 1).then_some(()).ok_or(StoreError::AgentArchived(agent.clone()))
+        let latest = RunId::new(latest.ok_or_else(|| StoreError::AgentArchived(agent.clone()))?);
+        sqlx::query(
+            "INSERT INTO steers
+             SELECT $1, COALESCE(MAX(position), 0) + 1, $2 FROM steers WHERE agent_id = $1",
+        )
+        .bind(agent.as_str())
+        .bind(to_json(&steer.message)?)
+        .execute(&mut *transaction)
+        .await?;
+
+        let queued = self.queue_unread(&mut transaction, Some(agent)).await?.pop();
+        let run = queued.as_ref().map_or(&latest, |run| &run.id);
+        if let Some(key) = &steer.request_key {
+            crate::receipts::insert(&mut transaction, key, agent, Some(run), queued.is_none())
+                .await?;
+        }
+        if let Some(claim) = &steer.claim {
+            // A delivery's own run needs its own assignment, not a copy of the last one's.
+            if queued.is_some() {
+                return Err(StoreError::ClaimLost(claim.waiting.delivery.clone()));
+            }
+            consume(&mut transaction, claim, Fate::Steered, agent, run).await?;
+        }
+        transaction.commit().await?;
+        Ok(queued.map_or(Steer::For(latest), |run| Steer::Queued(Box::new(run))))
     }
 
     pub async fn steers(&self, agent: &AgentId) -> Result<Vec<Vec<Part>>, StoreError> {
@@ -138,21 +183,38 @@ impl Store {
         &self,
         agent: Option<&AgentId>,
     ) -> Result<Vec<RunRecord>, StoreError> {
+        // This follows every attempt, and there is seldom a message.
+        let any = sqlx::query_scalar(
+            "SELECT EXISTS (SELECT 1 FROM steers WHERE $1 IS NULL OR agent_id = $1)",
+        );
+        let is_any: bool = any.bind(agent.map(AgentId::as_str)).fetch_one(&self.pool).await?;
+        if !is_any {
+            return Ok(Vec::new());
+        }
         let mut transaction = self.write().await?;
+        let queued = self.queue_unread(&mut transaction, agent).await?;
+        transaction.commit().await?;
+        Ok(queued)
+    }
+
+    async fn queue_unread(
+        &self,
+        transaction: &mut Writing,
+        agent: Option<&AgentId>,
+    ) -> Result<Vec<RunRecord>, StoreError> {
         let idle = sqlx::query(
             "SELECT agents.id, runs.options FROM agents JOIN runs ON runs.id = latest_run_id
              WHERE agents.id IN (SELECT agent_id FROM steers WHERE $1 IS NULL OR agent_id = $1)
                AND ended_at IS NOT NULL AND archived_at IS NULL",
         );
         let mut queued = Vec::new();
-        for row in idle.bind(agent.map(AgentId::as_str)).fetch_all(&mut *transaction).await? {
+        for row in idle.bind(agent.map(AgentId::as_str)).fetch_all(&mut **transaction).await? {
             let agent = AgentId::new(row.try_get::<String, _>("id")?);
-            let prompt = take_steers(&mut transaction, &agent).await?.concat();
+            let prompt = take_steers(transaction, &agent).await?.concat();
             let options = read_json(&row, "options", "a run's options")?;
             let run = NewRun { prompt, options, ..NewRun::default() };
-            queued.push(self.queue(&mut transaction, &agent, run).await?);
+            queued.push(self.queue(transaction, &agent, run).await?);
         }
-        transaction.commit().await?;
         Ok(queued)
     }
 

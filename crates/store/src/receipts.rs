@@ -45,17 +45,13 @@ impl Store {
         }))
     }
 
-    /// For a steering message. A run's receipt is written with the run.
-    pub async fn add_receipt(
-        &self,
-        key: &RequestKey,
-        agent: &AgentId,
-        run: Option<&RunId>,
-        steered: bool,
-    ) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
-        insert(&mut transaction, key, agent, run, steered).await?;
-        Ok(transaction.commit().await?)
+    /// For a steering message that came as its run was ending, and so waits for the next.
+    pub async fn amend_receipt(&self, key: &RequestKey) -> Result<(), StoreError> {
+        let update = sqlx::query(
+            "UPDATE receipts SET run_id = NULL, steered = FALSE WHERE user_id = $1 AND name = $2",
+        );
+        update.bind(key.user.0).bind(&key.name).execute(&self.pool).await?;
+        Ok(())
     }
 }
 

@@ -1,0 +1,94 @@
+//! Why a delivery did not get on, and when to try again.
+
+use std::time::Duration;
+
+use drover_connectors::ServiceError;
+use drover_engine::EngineError;
+use drover_runner::Rejection;
+use drover_store::StoreError;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A service is not believed if it asks for more.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+#[derive(Debug)]
+pub(crate) enum Hitch {
+    /// A service or the database is failing.
+    Passing {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    Lasting(String),
+}
+
+pub(crate) struct Backoff(Duration);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(FIRST_PAUSE)
+    }
+}
+
+impl Backoff {
+    pub(crate) async fn wait(&mut self, at_least: Option<Duration>) {
+        tokio::time::sleep(self.0.max(at_least.unwrap_or_default()).min(LONGEST_WAIT)).await;
+        self.0 = LONGEST_PAUSE.min(self.0 * 2);
+    }
+}
+
+impl Hitch {
+    fn lasting(cause: impl ToString, help: Option<String>) -> Self {
+        Self::Lasting([cause.to_string()].into_iter().chain(help).collect::<Vec<_>>().join(". "))
+    }
+}
+
+/// Runs `work` in a task of its own, so that a fault on one delivery holds up no other.
+pub(crate) async fn contained<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Hitch>> + Send + 'static,
+) -> Result<T, Hitch> {
+    // Unlike a bare task, a set stops its work when it is dropped.
+    let mut alone = tokio::task::JoinSet::new();
+    alone.spawn(work);
+    match alone.join_next().await {
+        Some(Ok(result)) => result,
+        Some(Err(fault)) if fault.is_panic() => {
+            Err(Hitch::lasting("the server failed on it", None))
+        }
+        _ => Err(Hitch::Passing { cause: "the server is stopping".to_owned(), retry_after: None }),
+    }
+}
+
+impl From<ServiceError> for Hitch {
+    fn from(error: ServiceError) -> Self {
+        match error {
+            ServiceError::Unavailable { cause, retry_after } => {
+                Self::Passing { cause, retry_after }
+            }
+            ServiceError::Uncertain(cause) => Self::Passing { cause, retry_after: None },
+            ServiceError::Rejected { message, help } => Self::lasting(message, help),
+        }
+    }
+}
+
+impl From<StoreError> for Hitch {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Database(_) => {
+                Self::Passing { cause: error.to_string(), retry_after: None }
+            }
+            _ => Self::lasting(&error, error.help()),
+        }
+    }
+}
+
+impl From<EngineError> for Hitch {
+    fn from(error: EngineError) -> Self {
+        match error {
+            EngineError::Store(error) | EngineError::Rejected(Rejection::Store(error)) => {
+                error.into()
+            }
+            _ => Self::lasting(&error, error.help()),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Hands each accepted delivery to its topic's agent, when that agent can take it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use drover_bot::Bot;
+use drover_connectors::Background;
+use drover_engine::EngineError;
+use drover_protocol::{AgentId, BotScope, CloudSpec, Confidential, Part, UserId};
+use drover_store::{
+    AgentRecord, BotRecord, Claim, Fate, NewCloudAgent, NewRun, NewSteer, StoreError, Waiting,
+};
+
+use crate::automations::Inbox;
+use crate::hitch::{Backoff, Hitch, contained};
+use crate::plan::Plan;
+use crate::rules::Brief;
+use crate::{lock, prompt};
+
+/// Nothing tells of a pause that is lifted, or of room in the queue.
+const TICK: Duration = Duration::from_secs(1);
+
+/// The bots and topics whose first delivery is being worked on.
+type InHand = Arc<Mutex<HashSet<(String, String)>>>;
+
+pub(crate) async fn run(inbox: Inbox) {
+    let (mut ended, in_hand) = (inbox.engine.ended(), InHand::default());
+    loop {
+        let began = Instant::now();
+        match inbox.store().next_waiting().await {
+            Ok(ready) => hand_out(&inbox, ready, &in_hand),
+            Err(error) => tracing::error!(%error, "cannot read the waiting deliveries"),
+        }
+        // A long backlog must not keep the database from everyone else.
+        tokio::time::sleep(TICK.min(began.elapsed() * 4)).await;
+        tokio::select! {
+            () = inbox.ready.notified() => {}
+            _ = ended.changed() => {}
+            () = tokio::time::sleep(TICK) => {}
+        }
+    }
+}
+
+fn hand_out(inbox: &Inbox, ready: Vec<Waiting>, in_hand: &InHand) {
+    let mut rooms: HashMap<UserId, usize> = HashMap::new();
+    for waiting in ready {
+        let key = (waiting.bot.clone(), waiting.topic.clone());
+        if lock(in_hand).contains(&key) {
+            continue;
+        }
+        let owner = inbox.index().bot(&waiting.bot).map(|bot| bot.runs_as);
+        if let Some(owner) = owner.filter(|_| !waiting.may_steer) {
+            let room = rooms.entry(owner).or_insert_with(|| inbox.engine.room_for(owner));
+            let Some(left) = room.checked_sub(1) else { continue };
+            *room = left;
+        }
+        lock(in_hand).insert(key.clone());
+        let (inner, in_hand) = (inbox.clone(), Arc::clone(in_hand));
+        inbox.spawn(async move {
+            let fate = see_through(&inner, &waiting).await;
+            lock(&in_hand).remove(&key);
+            if fate != Fate::Waiting {
+                lock(&inner.stats).count(fate, 1);
+                inner.ready.notify_one();
+            }
+        });
+    }
+}
+
+async fn see_through(inbox: &Inbox, waiting: &Waiting) -> Fate {
+    let (mut backoff, Waiting { delivery, bot, .. }) = (Backoff::default(), waiting);
+    loop {
+        let (fate, cause, retry_after) =
+            match contained(launch(inbox.clone(), waiting.clone())).await {
+                Ok(fate) => return fate,
+                Err(Hitch::Passing { cause, retry_after }) => (Fate::Waiting, cause, retry_after),
+                Err(Hitch::Lasting(cause)) => (Fate::Failed, cause, None),
+            };
+        tracing::warn!(%delivery, bot, cause, outcome = fate.as_str(), "cannot start a run");
+        if inbox.store().note_fate(waiting, fate, &cause).await.is_ok() && fate == Fate::Failed {
+            return fate;
+        }
+        backoff.wait(retry_after).await;
+    }
+}
+
+/// The bot is read afresh: it may have been changed while the delivery waited.
+async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
+    let store = inbox.store();
+    let Some(brief) = store.brief::<Brief>(&waiting).await? else { return Ok(Fate::Waiting) };
+    let Some(record) = store.bot(&waiting.bot).await?.filter(|bot| bot.enabled) else {
+        store.note_fate(&waiting, Fate::Dropped, "the bot was disabled meanwhile").await?;
+        return Ok(Fate::Dropped);
+    };
+    let bot = Bot::from(store.bot_revision(&record.name, record.revision).await?);
+    let plan = Plan::new(&inbox.engine, &record, &bot, &waiting.delivery, &brief)?;
+    check_grants(&inbox, &record, &plan.spec).await?;
+
+    let attending = store.topic_agent(&waiting).await?;
+    let agent = match &attending {
+        Some(attending) => match store.agent(&attending.id).await {
+            Err(StoreError::NoSuchAgent(_)) => return Ok(Fate::Waiting),
+            agent => Some(agent?),
+        },
+        None => None,
+    };
+    let is_busy = agent.as_ref().is_some_and(|agent| !agent.status.has_ended());
+    let agent = agent.filter(|agent| plan.suits(agent) && (is_busy || !brief.starts_afresh));
+    if is_busy && !(waiting.may_steer && agent.is_some()) {
+        return Ok(Fate::Waiting);
+    }
+
+    let (from, seen) = attending.map_or((None, None), |it| (Some(it.id), it.seen));
+    let Background { parts, seen } =
+        background(&inbox, &brief, seen.filter(|_| agent.is_some())).await?;
+    let handover = Handover { plan, agent, is_busy, claim: Claim { waiting, from, seen } };
+    let mut prompt = prompt::write(&brief, parts);
+    let mut handed = handover.make(&inbox, prompt.clone()).await;
+    // The model may be one that reads no images.
+    if matches!(handed, Err(EngineError::Rejected(_))) && prompt::leave_out_images(&mut prompt) {
+        handed = handover.make(&inbox, prompt).await;
+    }
+    match handed {
+        Err(
+            EngineError::QueueFull
+            | EngineError::Store(
+                StoreError::ClaimLost(_)
+                | StoreError::AgentBusy(_)
+                | StoreError::AgentArchived(_)
+                | StoreError::NoSuchAgent(_),
+            ),
+        ) => Ok(Fate::Waiting),
+        handed => Ok(handed?),
+    }
+}
+
+async fn check_grants(inbox: &Inbox, bot: &BotRecord, spec: &CloudSpec) -> Result<(), Hitch> {
+    // An admin has saved it, and so has granted what it names.
+    if bot.scope == BotScope::TeamOwned {
+        return Ok(());
+    }
+    let user = inbox.store().user(bot.runs_as).await?;
+    let user = user.ok_or_else(|| Hitch::Lasting("its owner has been removed".to_owned()))?;
+    for repo in &spec.repos {
+        if !inbox.store().may_use_repository(&user, &repo.url).await? {
+            let (name, url) = (&user.name, &repo.url);
+            let help = "An admin can grant it with `drover user grant`.";
+            return Err(Hitch::Lasting(format!("{name} has not been granted {url}. {help}")));
+        }
+    }
+    Ok(())
+}
+
+async fn background(
+    inbox: &Inbox,
+    brief: &Brief,
+    seen: Option<String>,
+) -> Result<Background, Hitch> {
+    let service = brief.activity.topic.as_ref().map(|topic| topic.service.as_str());
+    let Some(connector) = service.and_then(|service| inbox.connectors().get(service)) else {
+        return Ok(Background::default());
+    };
+    let _turn = inbox.lanes.turn(connector.service().name).await;
+    match connector.background(&brief.activity, seen.as_deref()).await.map_err(Hitch::from) {
+        Err(Hitch::Lasting(cause)) => {
+            tracing::warn!(cause, "a run starts without what was said before");
+            Ok(Background { parts: Vec::new(), seen })
+        }
+        background => background,
+    }
+}
+
+struct Handover {
+    plan: Plan,
+    /// Absent: a new one.
+    agent: Option<AgentRecord>,
+    is_busy: bool,
+    claim: Claim,
+}
+
+impl Handover {
+    async fn make(&self, inbox: &Inbox, prompt: Vec<Part>) -> Result<Fate, EngineError> {
+        let (engine, claim) = (&inbox.engine, Some(self.claim.clone()));
+        let Waiting { delivery, bot, .. } = &self.claim.waiting;
+        if let Some(agent) = self.agent.as_ref().filter(|_| self.is_busy) {
+            engine.steer(&agent.id, NewSteer { message: prompt, request_key: None, claim }).await?;
+            tracing::info!(%delivery, bot, agent = %agent.id, "a delivery has steered a run");
+            return Ok(Fate::Steered);
+        }
+        let Plan { name, owner, spec, options } = self.plan.clone();
+        let run = NewRun { prompt, options, claim, ..NewRun::default() };
+        let run = match &self.agent {
+            Some(agent) => engine.follow_up(&agent.id, run).await?,
+            None => {
+                let (id, confidential) = (AgentId::generate_for_cloud(), Confidential::default());
+                let bot = Some(bot.clone());
+                engine
+                    .create(NewCloudAgent { id, name, owner, bot, spec, confidential }, run)
+                    .await?
+            }
+        };
+        tracing::info!(%delivery, bot, agent = %run.agent_id, run = %run.id, "accepted a run");
+        Ok(Fate::Started)
+    }
+}

@@ -1,0 +1,153 @@
+//! Asks a delivery's service for the rest of it, and has each bot that listens rule on it.
+
+use std::sync::Arc;
+
+use drover_connectors::{Needs, Reading};
+use drover_protocol::{Activity, DeliveryId, Standing};
+use drover_store::{DeliveryState, Fate, Ruling, StoreError};
+
+use crate::automations::Inbox;
+use crate::hitch::{Backoff, Hitch, contained};
+use crate::index::Listener;
+use crate::reading::read;
+use crate::rules::{Case, dismissal, is_push};
+use crate::sorting::UNHEARD;
+use crate::{lock, press};
+
+/// Routes the lane's deliveries in order, until it has none.
+pub(crate) async fn work_on(inbox: Inbox, service: String, lane: String) {
+    while let Some(id) = inbox.lanes.pop(&lane) {
+        let mut backoff = Backoff::default();
+        loop {
+            let turn = inbox.lanes.turn(&service).await;
+            let routed = contained(route(inbox.clone(), id.clone())).await;
+            drop(turn);
+            let retry_after = match routed {
+                Ok(()) => break,
+                Err(Hitch::Passing { cause, retry_after }) => {
+                    tracing::warn!(delivery = %id, cause, "cannot route a delivery yet");
+                    retry_after
+                }
+                Err(Hitch::Lasting(cause)) => {
+                    if fail(&inbox, &id, &cause, &[]).await.is_ok() {
+                        break;
+                    }
+                    None
+                }
+            };
+            backoff.wait(retry_after).await;
+        }
+    }
+}
+
+async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
+    let delivery = inbox.store().stored_delivery(&id).await?;
+    let (service, only) = (delivery.content.service.clone(), delivery.content.bot.clone());
+    let mut activity = match read(inbox.connectors(), delivery).map_err(Hitch::Lasting)? {
+        Reading::Activity(activity) => *activity,
+        Reading::Press(it) => return press::answer(&inbox, &id, &service, &it).await,
+        Reading::Ignored(why) => {
+            return Ok(record(&inbox, &id, DeliveryState::Ignored, &why, &[]).await?);
+        }
+    };
+    let audience = Audience { inbox: &inbox, service: &service, only: only.as_deref() };
+    let mut bots = audience.of(&activity).await?;
+
+    let undecided: Vec<_> = bots.iter().filter(|bot| dismissal(bot, &activity).is_none()).collect();
+    let needs_name = inbox.index().needs_name(&activity);
+    let connector = inbox.connectors().get(&service);
+    if let Some(connector) = connector.filter(|_| needs_name || !undecided.is_empty()) {
+        let needs_paths =
+            |bot: &&Arc<Listener>| bot.triggers_for(&activity).any(|it| it.filters.needs_paths());
+        let needs = Needs { paths: undecided.iter().any(needs_paths) };
+        let names: Vec<_> = undecided.iter().map(|bot| bot.name.clone()).collect();
+        match connector.complete(&mut activity, needs).await.map_err(Hitch::from) {
+            Ok(()) => bots = audience.of(&activity).await?,
+            Err(Hitch::Lasting(cause)) => return Ok(fail(&inbox, &id, &cause, &names).await?),
+            Err(Hitch::Passing { cause, retry_after }) => {
+                inbox.store().note_delay(&id, &names, &cause).await?;
+                return Err(Hitch::Passing { cause, retry_after });
+            }
+        }
+    }
+
+    // Anyone can copy a tag.
+    let is_ours = activity.actor.as_ref().is_some_and(|it| it.standing == Standing::Ourselves);
+    let tag = activity.tag.as_deref().filter(|_| is_ours);
+    let case = Case {
+        origin: inbox.store().origin_of(&activity.marks, tag).await?,
+        max_depth: inbox.engine.config().automations().max_depth,
+        is_repeated: only.is_some(),
+        activity: &activity,
+        id: &id,
+    };
+    let mut rulings: Vec<_> = bots.iter().map(|bot| (bot.name.clone(), case.rule(bot))).collect();
+    if let Some(bot) = only.filter(|_| bots.is_empty()) {
+        rulings.push((bot, Ruling::Close(Fate::Ignored, "it does not listen for that".into())));
+    }
+    let reason = if bots.is_empty() { UNHEARD } else { "no bot has accepted it" };
+    Ok(record(&inbox, &id, DeliveryState::Ignored, reason, &rulings).await?)
+}
+
+/// Finds the bots that a delivery concerns.
+struct Audience<'a> {
+    inbox: &'a Inbox,
+    service: &'a str,
+    only: Option<&'a str>,
+}
+
+impl Audience<'_> {
+    async fn of(&self, activity: &Activity) -> Result<Vec<Arc<Listener>>, StoreError> {
+        if self.inbox.connectors().get(self.service).is_none() {
+            let index = self.inbox.index();
+            return Ok(self.only.and_then(|name| index.bot(name)).into_iter().cloned().collect());
+        }
+        let (listeners, mut bots) = (self.inbox.index().listeners(activity), Vec::new());
+        for bot in listeners.into_iter().filter(|bot| self.only.is_none_or(|it| it == bot.name)) {
+            let has_trigger = bot.triggers_for(activity).next().is_some();
+            if has_trigger || is_push(activity) && self.owes_review(&bot, activity).await? {
+                bots.push(bot);
+            }
+        }
+        Ok(bots)
+    }
+
+    async fn owes_review(&self, bot: &Listener, activity: &Activity) -> Result<bool, StoreError> {
+        let Some(topic) = &activity.topic else { return Ok(false) };
+        self.inbox.store().has_unfinished_work(&bot.name, &topic.to_string()).await
+    }
+}
+
+async fn fail(
+    inbox: &Inbox,
+    id: &DeliveryId,
+    cause: &str,
+    bots: &[String],
+) -> Result<(), StoreError> {
+    tracing::error!(delivery = %id, cause, "a delivery cannot be routed");
+    let failed = |bot: &String| (bot.clone(), Ruling::Close(Fate::Failed, cause.to_owned()));
+    let rulings: Vec<_> = bots.iter().map(failed).collect();
+    record(inbox, id, DeliveryState::Failed, cause, &rulings).await
+}
+
+pub(crate) async fn record(
+    inbox: &Inbox,
+    id: &DeliveryId,
+    state: DeliveryState,
+    reason: &str,
+    rulings: &[(String, Ruling)],
+) -> Result<(), StoreError> {
+    let routed = inbox.store().route_delivery(id, state, reason, rulings).await?;
+    for fate in routed.fates {
+        match fate {
+            Fate::Waiting => inbox.ready.notify_one(),
+            _ => lock(&inbox.stats).count(fate, 1),
+        }
+    }
+    for (agent, run) in routed.superseded {
+        if let Err(error) = inbox.engine.interrupt(&agent, &run).await {
+            tracing::error!(%run, %error, "cannot stop a superseded run");
+        }
+    }
+    Ok(())
+}

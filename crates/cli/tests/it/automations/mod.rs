@@ -1,0 +1,5 @@
+//! Bots on a server, from a delivery to its effects.
+
+mod team;
+
+pub(crate) use self::team::{REPO, Team, run_of};

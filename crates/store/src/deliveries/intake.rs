@@ -1,0 +1,167 @@
+//! The part of the inbox that every delivery passes. Each call takes a batch in few statements.
+
+use std::collections::HashSet;
+
+use drover_protocol::DeliveryId;
+use jiff::Timestamp;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{QueryBuilder, Row};
+
+use super::DeliveryState;
+use crate::columns::{count, now};
+use crate::{Store, StoreError};
+
+/// Keeps a statement far below the limit on parameters.
+const ROWS_A_STATEMENT: usize = 256;
+const MAX_BATCH_BYTES: i64 = 16 * 1024 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewDelivery {
+    pub service: String,
+    /// Its sender's name for it. A service's deliveries each have their own.
+    pub source_id: String,
+    pub event: String,
+    /// Set if it is for this bot alone.
+    pub bot: Option<String>,
+    pub payload: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredDelivery {
+    pub id: DeliveryId,
+    pub content: NewDelivery,
+}
+
+/// What a first look at a delivery has shown.
+#[derive(Clone, Debug)]
+pub struct Sorted {
+    pub id: DeliveryId,
+    pub state: DeliveryState,
+    pub summary: String,
+    pub reason: String,
+}
+
+impl Store {
+    /// Returns once they are on disk, with an id for each but those that were there already.
+    pub async fn add_deliveries(
+        &self,
+        batch: &[NewDelivery],
+    ) -> Result<Vec<Option<DeliveryId>>, StoreError> {
+        let mut ids = Vec::with_capacity(batch.len());
+        let mut transaction = self.write_synced().await?;
+        let at = now().as_microsecond();
+        for chunk in batch.chunks(ROWS_A_STATEMENT) {
+            let rows: Vec<_> = chunk.iter().map(|it| (DeliveryId::generate(), it)).collect();
+            let mut insert = QueryBuilder::new(
+                "INSERT INTO deliveries (id, service, source_id, event, bot, size, received_at, state) ",
+            );
+            insert.push_values(&rows, |mut row, (id, it)| {
+                row.push_bind(id.as_str()).push_bind(&it.service).push_bind(&it.source_id);
+                row.push_bind(&it.event).push_bind(&it.bot);
+                row.push_bind(count(it.payload.len() as u64)).push_bind(at).push("'new'");
+            });
+            let insert = insert.push(" ON CONFLICT DO NOTHING RETURNING id").build_query_scalar();
+            let added: Vec<String> = insert.fetch_all(&mut *transaction).await?;
+            let added: HashSet<_> = added.into_iter().map(DeliveryId::new).collect();
+
+            if !added.is_empty() {
+                let mut insert = QueryBuilder::new("INSERT INTO payloads ");
+                let new = rows.iter().filter(|(id, _)| added.contains(id));
+                insert.push_values(new, |mut row, (id, it)| {
+                    row.push_bind(id.as_str()).push_bind(&it.payload);
+                });
+                insert.build().execute(&mut *transaction).await?;
+            }
+            ids.extend(rows.into_iter().map(|(id, _)| added.contains(&id).then_some(id)));
+        }
+        transaction.commit().await?;
+        Ok(ids)
+    }
+
+    pub async fn delivery_from(
+        &self,
+        service: &str,
+        source_id: &str,
+    ) -> Result<Option<DeliveryId>, StoreError> {
+        let query =
+            sqlx::query_scalar("SELECT id FROM deliveries WHERE service = $1 AND source_id = $2");
+        let id: Option<String> =
+            query.bind(service).bind(source_id).fetch_optional(&self.pool).await?;
+        Ok(id.map(DeliveryId::new))
+    }
+
+    pub async fn stored_delivery(&self, id: &DeliveryId) -> Result<StoredDelivery, StoreError> {
+        let query =
+            sqlx::query("SELECT * FROM deliveries JOIN payloads ON delivery_id = id WHERE id = $1");
+        let row = query.bind(id.as_str()).fetch_optional(&self.pool).await?;
+        read_stored(&row.ok_or_else(|| StoreError::NoSuchDelivery(id.clone()))?)
+    }
+
+    /// The oldest of those that nothing has looked at, in order.
+    pub async fn new_deliveries(&self) -> Result<Vec<StoredDelivery>, StoreError> {
+        let query = sqlx::query(
+            "SELECT batch.*, body FROM (
+                 SELECT *, ROW_NUMBER() OVER arrival AS place, SUM(size) OVER arrival - size AS ahead
+                 FROM (SELECT id, service, source_id, event, bot, size, received_at FROM deliveries
+                       WHERE state = 'new' ORDER BY received_at, id LIMIT $1) AS oldest
+                 WINDOW arrival AS (ORDER BY received_at, id)
+             ) AS batch JOIN payloads ON delivery_id = id WHERE ahead < $2",
+        );
+        let query = query.bind(ROWS_A_STATEMENT as i64).bind(MAX_BATCH_BYTES);
+        let mut rows = query.fetch_all(&self.pool).await?;
+        // Sorted by the database, the payloads would be copied once more.
+        rows.sort_by_cached_key(|row| row.try_get::<i64, _>("place").ok());
+        rows.iter().map(read_stored).collect()
+    }
+
+    pub async fn note_sorted(&self, batch: &[Sorted]) -> Result<(), StoreError> {
+        let mut transaction = self.write().await?;
+        for chunk in batch.chunks(ROWS_A_STATEMENT) {
+            let mut update = QueryBuilder::new(
+                "UPDATE deliveries SET state = column2, summary = column3, reason = column4 FROM (",
+            );
+            update.push_values(chunk, |mut row, it| {
+                row.push_bind(it.id.as_str()).push_bind(it.state.as_str());
+                row.push_bind(&it.summary).push_bind(&it.reason);
+            });
+            update.push(") AS sorted WHERE id = column1");
+            update.build().execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// For a server's start: what the last one was routing is sorted again.
+    pub async fn reopen_deliveries(&self) -> Result<(), StoreError> {
+        let query = sqlx::query("UPDATE deliveries SET state = 'new' WHERE state = 'routing'");
+        query.execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Deletes some that are older than `before` and have been dealt with, and says how many.
+    pub async fn prune_deliveries(&self, before: Timestamp) -> Result<u64, StoreError> {
+        let query = sqlx::query(
+            "DELETE FROM deliveries WHERE id IN (
+                 SELECT id FROM deliveries
+                 WHERE received_at < $1 AND state NOT IN ('new', 'routing') AND NOT EXISTS (
+                     SELECT 1 FROM dispatches LEFT JOIN runs ON runs.id = run_id
+                     WHERE delivery_id = deliveries.id
+                       AND (fate = 'waiting' OR runs.id IS NOT NULL AND ended_at IS NULL))
+                 LIMIT $2)",
+        );
+        let query = query.bind(before.as_microsecond()).bind(ROWS_A_STATEMENT as i64);
+        Ok(query.execute(&self.pool).await?.rows_affected())
+    }
+}
+
+fn read_stored(row: &SqliteRow) -> Result<StoredDelivery, StoreError> {
+    Ok(StoredDelivery {
+        id: DeliveryId::new(row.try_get::<String, _>("id")?),
+        content: NewDelivery {
+            service: row.try_get("service")?,
+            source_id: row.try_get("source_id")?,
+            event: row.try_get("event")?,
+            bot: row.try_get("bot")?,
+            payload: row.try_get("body")?,
+        },
+    })
+}

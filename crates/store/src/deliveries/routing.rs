@@ -1,0 +1,260 @@
+//! Records what each bot has made of a delivery.
+
+use drover_protocol::{AgentId, DeliveryId, Failure, FailureCode, Outcome, RunId};
+use serde_json::Value;
+use sqlx::Row;
+
+use super::{DeliveryState, Fate};
+use crate::columns::{now, read_json, to_json};
+use crate::{Store, StoreError, Writing};
+
+#[derive(Clone, Debug)]
+pub enum Ruling {
+    Accept(Acceptance),
+    /// Nothing more will come of it, for this reason.
+    Close(Fate, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Acceptance {
+    /// A bot accepts each once.
+    pub key: String,
+    /// The deliveries of one topic are worked on one at a time, in order.
+    pub topic: String,
+    /// The commit that it is about.
+    pub head: Option<String>,
+    /// Whether it is pointless if the topic's last unasked work was for the same head.
+    pub needs_new_head: bool,
+    /// Somebody waits for an answer, so only another such delivery supersedes it.
+    pub was_asked: bool,
+    pub may_steer: bool,
+    pub supersedes_waiting: bool,
+    pub supersedes_running: bool,
+    /// The run that brought it about, which it never supersedes.
+    pub caused_by: Option<RunId>,
+    pub brief: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Routed {
+    /// One for each bot.
+    pub fates: Vec<Fate>,
+    /// They have been asked to stop.
+    pub superseded: Vec<(AgentId, RunId)>,
+}
+
+impl Store {
+    /// Says why the routing takes long, also to those who see only these bots.
+    pub async fn note_delay(
+        &self,
+        id: &DeliveryId,
+        bots: &[String],
+        reason: &str,
+    ) -> Result<(), StoreError> {
+        let mut transaction = self.write().await?;
+        if set_state(&mut transaction, id, DeliveryState::Routing, reason).await? {
+            for bot in bots {
+                insert(&mut transaction, id, bot, Fate::Delayed, reason).await?;
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Ends a delivery's routing, unless it has ended. `state` and `reason` hold if no bot accepts.
+    pub async fn route_delivery(
+        &self,
+        id: &DeliveryId,
+        state: DeliveryState,
+        reason: &str,
+        rulings: &[(String, Ruling)],
+    ) -> Result<Routed, StoreError> {
+        let (mut transaction, mut routed) = (self.write().await?, Routed::default());
+        if !set_state(&mut transaction, id, state, reason).await? {
+            return Ok(routed);
+        }
+        for (bot, ruling) in rulings {
+            let (fate, reason) = match ruling {
+                Ruling::Close(fate, reason) => (*fate, reason.clone()),
+                Ruling::Accept(it) => match repeated(&mut transaction, bot, it).await? {
+                    Some(reason) => (Fate::Ignored, reason),
+                    None => (Fate::Waiting, String::new()),
+                },
+            };
+            insert(&mut transaction, id, bot, fate, &reason).await?;
+            if let (Ruling::Accept(it), Fate::Waiting) = (ruling, fate) {
+                routed.superseded.extend(supersede(&mut transaction, id, bot, it).await?);
+                accept(&mut transaction, id, bot, it).await?;
+            }
+            routed.fates.push(fate);
+        }
+        if routed.fates.contains(&Fate::Waiting) {
+            sqlx::query("UPDATE deliveries SET state = 'routed', reason = '' WHERE id = $1")
+                .bind(id.as_str())
+                .execute(&mut *transaction)
+                .await?;
+        }
+        transaction.commit().await?;
+        Ok(routed)
+    }
+
+    /// Whether the topic's last unasked work is still to end, or ended for want of a newer head.
+    pub async fn has_unfinished_work(&self, bot: &str, topic: &str) -> Result<bool, StoreError> {
+        let query = sqlx::query(
+            "SELECT fate = 'waiting' OR runs.id IS NOT NULL AND ended_at IS NULL AS is_open, outcome
+             FROM dispatches LEFT JOIN runs ON runs.id = run_id
+             WHERE bot = $1 AND topic = $2 AND NOT was_asked ORDER BY position DESC LIMIT 1",
+        );
+        let last = query.bind(bot).bind(topic).fetch_optional(&self.pool).await?;
+        let Some(last) = last else { return Ok(false) };
+        Ok(match read_json(&last, "outcome", "a run's outcome")? {
+            Some(Outcome::Error(failure)) => failure.code == FailureCode::Superseded,
+            _ => last.try_get("is_open")?,
+        })
+    }
+
+    /// A run that was stopped for a newer one has not been cancelled by anyone.
+    pub async fn explain_stop(&self, run: &RunId, outcome: Outcome) -> Result<Outcome, StoreError> {
+        if outcome != Outcome::Cancelled {
+            return Ok(outcome);
+        }
+        let query = sqlx::query_scalar("SELECT superseded FROM runs WHERE id = $1");
+        if query.bind(run.as_str()).fetch_optional(&self.pool).await? != Some(true) {
+            return Ok(outcome);
+        }
+        let message = "this run was superseded: a newer event has taken its place".to_owned();
+        Ok(Outcome::Error(Failure { code: FailureCode::Superseded, message, help: None }))
+    }
+
+    /// Whether a delivery started this very run. A follow-up has the same assignment, and no more.
+    pub async fn was_delivered(&self, run: &RunId) -> Result<bool, StoreError> {
+        let query = sqlx::query_scalar(
+            "SELECT EXISTS (SELECT 1 FROM dispatches WHERE run_id = $1 AND fate != 'steered')",
+        );
+        Ok(query.bind(run.as_str()).fetch_one(&self.pool).await?)
+    }
+}
+
+/// False if its routing has ended. Earlier notes of a delay go.
+async fn set_state(
+    transaction: &mut Writing,
+    id: &DeliveryId,
+    state: DeliveryState,
+    reason: &str,
+) -> Result<bool, StoreError> {
+    let update = sqlx::query(
+        "UPDATE deliveries SET state = $2, reason = $3 WHERE id = $1 AND state = 'routing'",
+    );
+    let update = update.bind(id.as_str()).bind(state.as_str()).bind(reason);
+    let is_open = update.execute(&mut **transaction).await?.rows_affected() == 1;
+    let delete = sqlx::query("DELETE FROM dispatches WHERE delivery_id = $1 AND fate = 'delayed'");
+    delete.bind(id.as_str()).execute(&mut **transaction).await?;
+    Ok(is_open)
+}
+
+async fn insert(
+    transaction: &mut Writing,
+    id: &DeliveryId,
+    bot: &str,
+    fate: Fate,
+    reason: &str,
+) -> Result<(), StoreError> {
+    let insert = sqlx::query(
+        "INSERT INTO dispatches (delivery_id, bot, received_at, fate, reason)
+         SELECT id, $2, received_at, $3, $4 FROM deliveries WHERE id = $1",
+    );
+    let insert = insert.bind(id.as_str()).bind(bot).bind(fate.as_str()).bind(reason);
+    insert.execute(&mut **transaction).await?;
+    Ok(())
+}
+
+/// Why the bot has no need of it, if it has had the same news.
+async fn repeated(
+    transaction: &mut Writing,
+    bot: &str,
+    it: &Acceptance,
+) -> Result<Option<String>, StoreError> {
+    let query =
+        sqlx::query_scalar("SELECT delivery_id FROM dispatches WHERE bot = $1 AND key = $2");
+    let first: Option<String> =
+        query.bind(bot).bind(&it.key).fetch_optional(&mut **transaction).await?;
+    if let Some(first) = first {
+        return Ok(Some(format!("it repeats {first}")));
+    }
+    if !it.needs_new_head || it.head.is_none() {
+        return Ok(None);
+    }
+    let query = sqlx::query_as(
+        "SELECT delivery_id, head FROM dispatches
+         WHERE bot = $1 AND topic = $2 AND NOT was_asked AND fate IN ('waiting', 'started')
+         ORDER BY position DESC LIMIT 1",
+    );
+    let last: Option<(String, Option<String>)> =
+        query.bind(bot).bind(&it.topic).fetch_optional(&mut **transaction).await?;
+    let same = last.filter(|(_, head)| *head == it.head);
+    Ok(same.map(|(last, _)| format!("{last} has already brought the newest commit")))
+}
+
+async fn accept(
+    transaction: &mut Writing,
+    id: &DeliveryId,
+    bot: &str,
+    it: &Acceptance,
+) -> Result<(), StoreError> {
+    sqlx::query(
+        "UPDATE dispatches
+         SET key = $3, topic = $4, head = $5, was_asked = $6, may_steer = $7, brief = $8,
+             position = (SELECT COALESCE(MAX(position), 0) + 1 FROM dispatches
+                         WHERE bot = $2 AND topic = $4)
+         WHERE delivery_id = $1 AND bot = $2",
+    )
+    .bind(id.as_str())
+    .bind(bot)
+    .bind(&it.key)
+    .bind(&it.topic)
+    .bind(&it.head)
+    .bind(it.was_asked)
+    .bind(it.may_steer)
+    .bind(to_json(&it.brief)?)
+    .execute(&mut **transaction)
+    .await?;
+    Ok(())
+}
+
+/// Returns the run that is to stop, if there is one.
+async fn supersede(
+    transaction: &mut Writing,
+    id: &DeliveryId,
+    bot: &str,
+    it: &Acceptance,
+) -> Result<Option<(AgentId, RunId)>, StoreError> {
+    let reason = format!("{id} has taken its place");
+    if it.supersedes_waiting {
+        let update = sqlx::query(
+            "UPDATE dispatches SET fate = 'superseded', reason = $4, brief = NULL
+             WHERE bot = $1 AND topic = $2 AND fate = 'waiting' AND ($3 OR NOT was_asked)",
+        );
+        let update = update.bind(bot).bind(&it.topic).bind(it.was_asked).bind(&reason);
+        update.execute(&mut **transaction).await?;
+    }
+    if !it.supersedes_running {
+        return Ok(None);
+    }
+    let update = sqlx::query_as(
+        "UPDATE dispatches SET fate = 'superseded', reason = $4
+         WHERE fate = 'started' AND ($3 OR NOT was_asked) AND run_id != $5 AND run_id = (
+             SELECT runs.id FROM topics JOIN runs ON runs.agent_id = topics.agent_id
+             WHERE topics.bot = $1 AND topics.topic = $2
+               AND ended_at IS NULL AND cancelled_at IS NULL)
+         RETURNING agent_id, run_id",
+    );
+    let update = update.bind(bot).bind(&it.topic).bind(it.was_asked).bind(&reason);
+    let update = update.bind(it.caused_by.as_ref().map_or("", RunId::as_str));
+    let stopped: Option<(String, String)> = update.fetch_optional(&mut **transaction).await?;
+    let Some((agent, run)) = stopped else { return Ok(None) };
+    sqlx::query("UPDATE runs SET cancelled_at = $2, superseded = TRUE WHERE id = $1")
+        .bind(&run)
+        .bind(now().as_microsecond())
+        .execute(&mut **transaction)
+        .await?;
+    Ok(Some((AgentId::new(agent), RunId::new(run))))
+}
