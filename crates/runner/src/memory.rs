@@ -190,3 +190,18 @@ fn failed(error: StoreError) -> ToolError {
     let text = format!("That failed: {error}. {}", error.help().unwrap_or_default());
     ToolError::Failed(text.trim_end().to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_captured_run_reads_its_own_writes_and_stores_none() {
+        let dir = tempfile::tempdir().unwrap();
+        let (store, copy) = (Store::open(dir.path()).await.unwrap(), Some(Mutex::default()));
+        let tool = MemoryTool { store, bot: "triage".into(), run: RunId::generate(), copy };
+        tool.change(DEFAULT_NOTE, &NoteEdit::Append("a fact".into()), 1).await.unwrap();
+        assert!(tool.read(DEFAULT_NOTE).await.unwrap().contains("a fact"));
+        assert_eq!(tool.store.notes("triage").await.unwrap(), []);
+    }
+}

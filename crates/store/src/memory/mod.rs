@@ -54,39 +54,36 @@ impl Store {
         notes(&mut *self.pool.acquire().await?, bot).await
     }
 
-    /// Returns the number of the change, which is the note's new version.
     pub async fn edit_note(
         &self,
         bot: &str,
         name: &str,
         edit: &NoteEdit,
         author: NoteAuthor<'_>,
-    ) -> Result<u64, StoreError> {
+    ) -> Result<NoteChange, StoreError> {
         let mut transaction = self.write().await?;
         if let NoteAuthor::Call { run, serial, .. } = author {
             let sql = "SELECT number FROM note_changes WHERE run_id = $1 AND call_serial = $2";
             let made = sqlx::query_scalar(sql).bind(run.as_str()).bind(serial.cast_signed());
             if let Some(number) = made.fetch_optional(&mut *transaction).await? {
-                return Ok(number);
+                return numbered(&mut transaction, bot, number).await;
             }
         }
-        let number = change(&mut transaction, bot, name, edit, author, None).await?;
+        let made = change(&mut transaction, bot, name, edit, author, None).await?;
         transaction.commit().await?;
-        Ok(number)
+        Ok(made)
     }
 
-    /// Takes one change back and keeps those after it. That is a change too, whose number it gives.
+    /// Takes one change back and keeps those after it. That is a change too.
     pub async fn undo_note_change(
         &self,
         bot: &str,
         number: u64,
         by: UserId,
-    ) -> Result<u64, StoreError> {
+    ) -> Result<NoteChange, StoreError> {
         let mut transaction = self.write().await?;
-        let found = changes(&mut transaction, bot, None, number.saturating_add(1), 1).await?;
-        let found = found.into_iter().find(|change| change.number == number);
         let NoteChange { note: name, old, new, .. } =
-            found.ok_or(NoteError::NoSuchChange(number))?;
+            numbered(&mut transaction, bot, number).await?;
         let note = notes(&mut transaction, bot).await?.into_iter().find(|note| note.name == name);
         let restored = match (note.map(|note| note.content), new) {
             (current, new) if current == new => old,
@@ -139,7 +136,7 @@ async fn change(
     edit: &NoteEdit,
     author: NoteAuthor<'_>,
     undoes: Option<u64>,
-) -> Result<u64, StoreError> {
+) -> Result<NoteChange, StoreError> {
     let notes = notes(connection, bot).await?;
     let new = edit.apply(&notes, name)?;
     let old = notes.iter().find(|note| note.name == name).map(|note| &note.content);
@@ -181,9 +178,18 @@ async fn change(
     )
     .bind(bot)
     .bind(count(number.saturating_sub(KEPT_CHANGES)))
-    .execute(connection)
+    .execute(&mut *connection)
     .await?;
-    Ok(number)
+    numbered(connection, bot, number).await
+}
+
+async fn numbered(
+    connection: &mut SqliteConnection,
+    bot: &str,
+    number: u64,
+) -> Result<NoteChange, StoreError> {
+    let found = changes(connection, bot, None, number.saturating_add(1), 1).await?.pop();
+    Ok(found.filter(|change| change.number == number).ok_or(NoteError::NoSuchChange(number))?)
 }
 
 async fn changes(
