@@ -3,6 +3,7 @@
 
 mod check;
 mod credentials;
+pub mod drafting;
 mod fields;
 mod filters;
 mod folder;
@@ -22,7 +23,7 @@ pub use drover_connectors::event_kind;
 pub use fields::read_spec;
 pub use filters::Filters;
 pub use problems::{Problem, Problems};
-pub use registry::{Registry, RegistryError, Saved};
+pub use registry::{Registry, RegistryError, Saved, may_create};
 pub use schedule::Schedule;
 pub use tools::BOT_TOOLS;
 
@@ -62,14 +63,16 @@ impl Bot {
     /// A unified diff of its files, from those of `older`.
     pub fn diff_from(&self, older: &Self) -> String {
         let pairs = older.files().into_iter().zip(self.files());
-        let diffs = pairs.map(|((path, old), (_, new))| {
-            let mut differ = similar::TextDiff::configure();
-            let diff = differ.timeout(Duration::from_secs(1)).diff_lines(&old, &new);
-            let (old, new) = (format!("a/{path}"), format!("b/{path}"));
-            diff.unified_diff().missing_newline_hint(false).header(&old, &new).to_string()
-        });
-        diffs.collect()
+        pairs.map(|((path, old), (_, new))| diff(path, &old, &new)).collect()
     }
+}
+
+/// Unified, and empty if the two are the same.
+pub fn diff(path: &str, old: &str, new: &str) -> String {
+    let mut differ = similar::TextDiff::configure();
+    let diff = differ.timeout(Duration::from_secs(1)).diff_lines(old, new);
+    let (old, new) = (format!("a/{path}"), format!("b/{path}"));
+    diff.unified_diff().missing_newline_hint(false).header(&old, &new).to_string()
 }
 
 /// `owner/name` is on GitHub. An address stays as it is.

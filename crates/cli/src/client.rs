@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_config::ServerSettings;
 use drover_model::http::client_builder;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -25,6 +25,8 @@ pub(crate) struct Refusal {
     /// Whether the same request may fare better later.
     pub may_pass: bool,
     pub error: CliError,
+    /// For a definition: what is wrong, field by field.
+    pub problems: Vec<Value>,
 }
 
 impl From<Refusal> for CliError {
@@ -45,6 +47,16 @@ impl Client {
 
     /// Without `DROVER_URL` it is a server on this machine's usual port.
     pub(crate) fn from_env() -> Result<Self, CliError> {
+        Self::with_headers(HeaderMap::new())
+    }
+
+    /// The server counts the usage of its runs under `source`.
+    pub(crate) fn tagged(source: &'static str) -> Result<Self, CliError> {
+        let name = HeaderName::from_static("x-cursor-client-type");
+        Self::with_headers(HeaderMap::from_iter([(name, HeaderValue::from_static(source))]))
+    }
+
+    fn with_headers(mut headers: HeaderMap) -> Result<Self, CliError> {
         let url = variable("DROVER_URL")
             .unwrap_or_else(|| format!("http://{}", ServerSettings::default().listen));
         let is_usable = |url: &Url| {
@@ -64,7 +76,8 @@ impl Client {
         key.set_sensitive(true);
         let builder = client_builder(&base, None, None)
             .map_err(|error| CliError::usage(&error, error.help().unwrap_or_default()))?;
-        let http = builder.default_headers(HeaderMap::from_iter([(AUTHORIZATION, key)])).build();
+        headers.insert(AUTHORIZATION, key);
+        let http = builder.default_headers(headers).build();
         Ok(Self { http: http.map_err(|error| unreachable_server(&base, &error))?, base })
     }
 
@@ -140,6 +153,7 @@ impl Client {
         let error = text("message").map(|message| CliError { exit, message, help });
         Err(Refusal {
             code: text("code").unwrap_or_default(),
+            problems: body["error"]["problems"].as_array().cloned().unwrap_or_default(),
             may_pass: matches!(status.as_u16(), 408 | 429 | 502..=504),
             error: error.unwrap_or_else(|| self.not_drover(&status.to_string())),
         })
@@ -175,12 +189,18 @@ impl Client {
         Refusal {
             code: String::new(),
             may_pass: true,
+            problems: Vec::new(),
             error: unreachable_server(&self.base, error),
         }
     }
 
     fn unusable(&self, answer: &str) -> Refusal {
-        Refusal { code: String::new(), may_pass: false, error: self.not_drover(answer) }
+        Refusal {
+            code: String::new(),
+            may_pass: false,
+            problems: Vec::new(),
+            error: self.not_drover(answer),
+        }
     }
 
     fn not_drover(&self, answer: &str) -> CliError {
@@ -189,7 +209,7 @@ impl Client {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
+use drover_bot::{Problems, RegistryError};
 use drover_config::ConfigError;
 use drover_protocol::Outcome;
 use drover_runner::RunError;
@@ -73,6 +74,21 @@ impl From<StoreError> for CliError {
         let mistyped = matches!(error, StoreError::NoSuchAgent(_) | StoreError::AmbiguousAgent(_));
         let exit = if mistyped { Exit::Usage } else { Exit::Failed };
         Self { exit, message: error.to_string(), help: error.help() }
+    }
+}
+
+impl From<Problems> for CliError {
+    fn from(problems: Problems) -> Self {
+        Self { exit: Exit::Usage, message: problems.to_string(), help: None }
+    }
+}
+
+impl From<RegistryError> for CliError {
+    fn from(error: RegistryError) -> Self {
+        match error {
+            RegistryError::Refused(problems) => problems.into(),
+            error => Self { exit: Exit::Failed, message: error.to_string(), help: error.help() },
+        }
     }
 }
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use drover_bot::Problems;
 use drover_engine::EngineError;
 use drover_runner::Rejection;
-use drover_store::StoreError;
+use drover_store::{NoteError, StoreError};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -51,6 +52,7 @@ pub(crate) enum Code {
     TooManyOpenStreams,
     UsageLimitExceeded,
     InternalError,
+    UpstreamError,
     StorageUnavailable,
     StreamUnavailable,
     Draining,
@@ -77,6 +79,7 @@ impl Code {
             RateLimitExceeded | TooManyOpenStreams | UsageLimitExceeded => {
                 StatusCode::TOO_MANY_REQUESTS
             }
+            UpstreamError => StatusCode::BAD_GATEWAY,
             InternalError => StatusCode::INTERNAL_SERVER_ERROR,
             StorageUnavailable | StreamUnavailable | Draining => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -91,8 +94,20 @@ pub(crate) struct ApiError {
     /// What to do next.
     #[serde(skip_serializing_if = "Option::is_none")]
     help: Option<String>,
+    /// For a definition that is refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    problems: Vec<FieldProblem>,
     #[serde(skip)]
     spent: Option<Spent>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+struct FieldProblem {
+    /// Such as `triggers[0].schedule`.
+    field: String,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    help: Option<String>,
 }
 
 /// A limit that has been reached.
@@ -114,7 +129,7 @@ pub(crate) struct Envelope<'a> {
 
 impl ApiError {
     pub(crate) fn new(code: Code, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), help: None, spent: None }
+        Self { code, message: message.to_string(), help: None, problems: Vec::new(), spent: None }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -173,13 +188,27 @@ impl From<StoreError> for ApiError {
             StoreError::BadHistory(_) => Code::ValidationError,
             StoreError::Invalid { .. } => return Self::invalid(&error).with_help(error.help()),
             StoreError::NoSuchUser(_)
+            | StoreError::NoSuchBot(_)
+            | StoreError::NoSuchRevision { .. }
+            | StoreError::NoSuchDelivery(_)
             | StoreError::NoSuchKey(_)
             | StoreError::NoSuchSecret(_)
             | StoreError::NoSuchGrant { .. } => {
                 return Self::new(Code::NotFound, &error).with_help(error.help());
             }
-            StoreError::UserExists(_) | StoreError::LastAdmin => {
+            StoreError::UserExists(_)
+            | StoreError::LastAdmin
+            | StoreError::BotExists { .. }
+            | StoreError::StaleRevision { .. } => {
                 return Self::new(Code::Conflict, &error).with_help(error.help());
+            }
+            StoreError::Note(cause) => {
+                let code = match cause {
+                    NoteError::NoSuchNote(_) | NoteError::NoSuchChange(_) => Code::NotFound,
+                    NoteError::Stale(_) | NoteError::Overtaken(_) => Code::Conflict,
+                    _ => Code::ValidationError,
+                };
+                return Self::new(code, cause).with_help(cause.help());
             }
             StoreError::Database(_) => {
                 tracing::error!(cause = %error, "a request failed");
@@ -189,6 +218,16 @@ impl From<StoreError> for ApiError {
             _ => return Self::internal(error),
         };
         Self::new(code, error)
+    }
+}
+
+impl From<Problems> for ApiError {
+    fn from(problems: Problems) -> Self {
+        let whole = Self::invalid(&problems);
+        let each = problems.0.into_iter();
+        let each =
+            each.map(|it| FieldProblem { field: it.field, message: it.message, help: it.help });
+        Self { problems: each.collect(), ..whole }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Lists that come a page at a time, newest first.
 
-use drover_store::Cursor;
+use std::str::FromStr;
+
+use drover_store::{BadCursor, Cursor};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -31,8 +33,13 @@ impl Paging {
     }
 
     pub(crate) fn cursor(&self) -> Result<Option<Cursor>, ApiError> {
+        self.place()
+    }
+
+    /// The cursor of a list that goes by something other than time.
+    pub(crate) fn place<T: FromStr>(&self) -> Result<Option<T>, ApiError> {
         let cursor = self.cursor.as_deref().filter(|cursor| !cursor.is_empty());
-        cursor.map(str::parse).transpose().map_err(ApiError::invalid)
+        cursor.map(str::parse).transpose().map_err(|_| ApiError::invalid(BadCursor))
     }
 }
 

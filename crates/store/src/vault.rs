@@ -31,6 +31,15 @@ impl crate::Store {
         let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.trim_ascii());
         Ok(ring::hmac::sign(&key, b"signing").as_ref().to_vec())
     }
+
+    /// Encrypts a text that is kept outside the database. Only the same `label` opens it.
+    pub fn seal_text(&self, label: &str, text: &str) -> Result<String, StoreError> {
+        self.vault.seal(label, &text)
+    }
+
+    pub fn open_text(&self, label: &str, sealed: &str) -> Result<String, StoreError> {
+        self.vault.open(label, sealed)
+    }
 }
 
 impl Vault {

@@ -22,12 +22,7 @@ impl From<BotRecord> for Saved {
 impl Registry<'_> {
     /// Fails as [`Self::create`] would, and stores nothing.
     pub async fn check_new(&self, caller: &Principal, bot: &Bot, scope: BotScope) -> Result<()> {
-        if caller.is_sub_token {
-            return Err(RegistryError::Forbidden("a user's own key may create an automation"));
-        }
-        if scope == BotScope::TeamOwned && !caller.is_admin() {
-            return Err(RegistryError::Forbidden("an admin may create an automation for the team"));
-        }
+        may_create(caller, scope)?;
         self.check(bot, (scope != BotScope::TeamOwned).then_some(&caller.user)).await?;
         match self.store.bot(&bot.name).await? {
             Some(_) => Err(StoreError::BotExists { name: bot.name.clone(), is_deleted: false })?,
@@ -136,7 +131,8 @@ impl Registry<'_> {
         Ok(self.store.delete_bot(Some(caller.user.id), name).await?)
     }
 
-    async fn editable(&self, caller: &Principal, name: &str) -> Result<BotRecord> {
+    /// A bot that the caller manages, and that no folder defines.
+    pub async fn editable(&self, caller: &Principal, name: &str) -> Result<BotRecord> {
         unless_served(self.managed(caller, name).await?)
     }
 
@@ -173,6 +169,16 @@ impl Registry<'_> {
     async fn latest(&self, record: &BotRecord) -> Result<Bot> {
         Ok(self.store.bot_revision(&record.name, record.revision).await?.into())
     }
+}
+
+pub fn may_create(caller: &Principal, scope: BotScope) -> Result<()> {
+    if caller.is_sub_token {
+        return Err(RegistryError::Forbidden("a user's own key may create an automation"));
+    }
+    if scope == BotScope::TeamOwned && !caller.is_admin() {
+        return Err(RegistryError::Forbidden("an admin may create an automation for the team"));
+    }
+    Ok(())
 }
 
 fn unless_served(record: BotRecord) -> Result<BotRecord> {

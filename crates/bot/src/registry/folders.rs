@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use drover_connectors::Connectors;
 use drover_protocol::BotScope;
 use drover_store::NewBot;
 
 use super::{Registry, RegistryError, Result, Saved, definition};
-use crate::{Bot, Problem, Problems};
+use crate::{Bot, Problem, Problems, WEBHOOK};
 
 const NOTE: &str = "Read from its folder";
 
@@ -35,10 +36,11 @@ impl Registry<'_> {
                 self.store.serve_bot_from(&stored.name, None).await?;
             }
         }
-        let mut served = Vec::new();
+        let (mut served, connectors) = (Vec::new(), Connectors::new(self.config));
         for (bot, dir) in bots {
             let whole = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
-            served.push(self.serve(bot, &whole.to_string_lossy()).await?);
+            let warnings = bot.warnings(&connectors);
+            served.push(Saved { warnings, ..self.serve(bot, &whole.to_string_lossy()).await? });
         }
         Ok(served)
     }
@@ -59,6 +61,7 @@ impl Registry<'_> {
             self.save_if_changed(None, record, bot, NOTE).await?;
             return Ok(self.store.serve_bot_from(&name, Some(folder)).await?.into());
         }
+        let has_webhook = bot.spec.triggers.iter().any(|trigger| trigger.on == WEBHOOK);
         let new = NewBot {
             name,
             owner: self.store.team_account().await?.id,
@@ -68,7 +71,7 @@ impl Registry<'_> {
             definition: definition(bot, NOTE),
         };
         let (record, key) = self.store.create_bot(None, new).await?;
-        Ok(Saved { key: Some(key), ..record.into() })
+        Ok(Saved { key: has_webhook.then_some(key), ..record.into() })
     }
 }
 

@@ -12,7 +12,7 @@ use drover_store::{
 };
 use drover_workspace::{CloudError, Workspaces};
 
-pub use self::changes::Saved;
+pub use self::changes::{Saved, may_create};
 pub use self::error::RegistryError;
 use crate::{Bot, Problem};
 

@@ -136,7 +136,7 @@ fn to_lines((server, offer): &Report) -> Vec<Line> {
     [heading].into_iter().chain(details).collect()
 }
 
-fn named<'a>(settings: &'a Settings, name: &str) -> Result<&'a McpServer, CliError> {
+pub(super) fn named<'a>(settings: &'a Settings, name: &str) -> Result<&'a McpServer, CliError> {
     if let Some(server) = settings.mcp_servers().iter().find(|it| it.name == name) {
         return Ok(server);
     }
@@ -150,7 +150,7 @@ fn named<'a>(settings: &'a Settings, name: &str) -> Result<&'a McpServer, CliErr
 }
 
 /// Sends a person to the page, and returns the address that their browser ended up at.
-async fn consent(login: &Login, no_browser: bool) -> Result<String, CliError> {
+pub(super) async fn consent(login: &Login, no_browser: bool) -> Result<String, CliError> {
     let say = |text: &str| drop(Screen::stderr().print(text.lines().map(|it| Line::of(PLAIN, it))));
     say(&format!(
         "Open this page to log in:\n\n{}\n\n\

@@ -1,14 +1,23 @@
 //! The commands, each in the module of its name.
 
+mod account;
+mod acp;
 mod agent;
 mod approval;
 mod audit;
+mod automate;
+mod automation;
 mod backup;
+mod bench;
+mod bridge;
 mod cloud_agent;
 mod cloud_doctor;
 mod completions;
+mod delivery;
 mod demo;
 mod doctor;
+mod effect;
+mod github;
 mod key;
 mod listing;
 mod mcp;
@@ -17,7 +26,9 @@ mod pull;
 mod run;
 mod secret;
 mod serve;
+mod slack;
 mod trust;
+mod usage;
 mod user;
 mod worktree;
 
@@ -66,6 +77,8 @@ enum Command {
     Agent(agent::Command),
     /// List, review, apply and remove the worktrees that agents worked in
     Worktree(worktree::Args),
+    /// Score models on a file of tasks, and write a report
+    Bench(Box<bench::Args>),
     /// Check the sandbox, the model and the settings that a run would have
     Doctor(doctor::Args),
     /// Trust a repository's hooks, MCP servers and permissions, and list them
@@ -74,9 +87,20 @@ enum Command {
     Mcp(mcp::Args),
     /// Bring a server's agent here: its changes and its conversation
     Pull(pull::Args),
+    /// Have the model draft an automation from a description, and save it on a server
+    Automate(automate::Args),
+    /// Create, change, run and look back on a server's automations
+    #[command(subcommand)]
+    Automation(automation::Command),
     /// List and answer the questions that a server's runs wait for
     #[command(subcommand)]
     Approval(approval::Command),
+    /// List what has reached a server's bots, and what became of it
+    #[command(subcommand)]
+    Delivery(delivery::Command),
+    /// List, retry and drop a server's writes to forges and chats
+    #[command(subcommand)]
+    Effect(effect::Command),
     /// Suspend all of a server's work, or one bot's
     Pause(pause::Args),
     /// Let a server's paused work go on
@@ -90,6 +114,17 @@ enum Command {
     /// Store secrets for a server's runs
     #[command(subcommand)]
     Secret(secret::Command),
+    /// Link your GitHub, Slack and MCP accounts to your user on a server
+    #[command(subcommand)]
+    Account(account::Command),
+    /// Sum up the runs, tokens and cost on a server
+    Usage(usage::Args),
+    /// Connect a server to GitHub
+    #[command(subcommand)]
+    Github(github::Command),
+    /// Set up the Slack app through which bots listen and answer
+    #[command(subcommand)]
+    Slack(slack::Command),
     /// List who changed what on a server
     Audit(audit::Args),
     /// Run cloud agents on this machine, behind an HTTP API
@@ -98,6 +133,10 @@ enum Command {
     Backup(backup::Args),
     /// Bring back a server's data from a backup
     Restore(backup::restore::Args),
+    /// Serve the protocol through which SDKs run agents
+    Bridge(bridge::Args),
+    /// Be an editor's agent, over the Agent Client Protocol
+    Acp(acp::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -116,7 +155,7 @@ impl Cli {
 
     /// Any other command mostly waits, and threads would only slow its start.
     pub(crate) fn needs_threads(&self) -> bool {
-        matches!(self.command, Command::Serve(_))
+        matches!(self.command, Command::Serve(_) | Command::Bridge(_) | Command::Acp(_))
     }
 
     pub(crate) async fn execute(self) -> Result<Exit, CliError> {
@@ -125,20 +164,31 @@ impl Cli {
             Command::Demo(args) => demo::execute(args).await,
             Command::Agent(command) => agent::execute(command).await,
             Command::Worktree(args) => worktree::execute(args).await,
+            Command::Bench(args) => bench::execute(*args).await,
             Command::Doctor(args) => doctor::execute(args).await,
             Command::Trust(args) => trust::execute(args).await,
             Command::Mcp(args) => mcp::execute(args).await,
             Command::Pull(args) => pull::execute(args).await,
             Command::Approval(command) => approval::execute(command).await,
+            Command::Delivery(command) => delivery::execute(command).await,
+            Command::Effect(command) => effect::execute(command).await,
             Command::Pause(args) => pause::pause(args).await,
             Command::Resume(args) => pause::resume(args).await,
             Command::User(command) => user::execute(command).await,
             Command::Key(command) => key::execute(command).await,
             Command::Secret(command) => secret::execute(command).await,
+            Command::Automate(args) => automate::execute(args).await,
+            Command::Automation(command) => automation::execute(command).await,
+            Command::Account(command) => account::execute(command).await,
+            Command::Usage(args) => usage::execute(args).await,
+            Command::Github(command) => github::execute(command).await,
+            Command::Slack(command) => slack::execute(command),
             Command::Audit(args) => audit::execute(args).await,
             Command::Serve(args) => serve::execute(args).await,
             Command::Backup(args) => backup::execute(args).await,
             Command::Restore(args) => backup::restore::execute(args).await,
+            Command::Bridge(args) => bridge::execute(args).await,
+            Command::Acp(args) => acp::execute(args).await,
             Command::Completions(args) => completions::execute(&args),
         }
     }

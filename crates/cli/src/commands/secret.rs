@@ -110,7 +110,7 @@ pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
 }
 
 /// `echo` ends a value with a line break that is no part of it. A file of many lines keeps its own.
-fn read_value(name: &str) -> Result<String, CliError> {
+pub(super) fn read_value(name: &str) -> Result<String, CliError> {
     let unreadable = |error| CliError::io("read the value", &error);
     if io::stdin().is_terminal() {
         return rpassword::prompt_password(format!("Value of {name} (hidden): "))

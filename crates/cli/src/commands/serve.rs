@@ -2,13 +2,17 @@
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use drover_automation::Automations;
+use drover_bot::{Registry, Saved};
 use drover_config::LogFormat;
 use drover_engine::Engine;
 use drover_runner::Runner;
 use drover_server::Server;
 use drover_store::Store;
+use drover_workspace::Workspaces;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,6 +32,9 @@ pub(crate) struct Args {
     /// [server] in config.toml, else 127.0.0.1:7433]
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     listen: Option<SocketAddr>,
+    /// Serve the bot in this folder, as the team's. Repeat it for more
+    #[arg(long = "bot", value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    bots: Vec<PathBuf>,
 }
 
 pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
@@ -55,15 +62,22 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
     for warning in drover_sandbox::check_server(&resources).await? {
         tracing::warn!("{warning}");
     }
+    drover_sandbox::expect_many()?;
 
-    let runner = Arc::new(Runner::open(home, config).await?);
+    let runner = Arc::new(Runner::open(home, config).await?.served_at(address));
     make_first_key(runner.store()).await?;
+    serve_folders(&runner, &args.bots).await?;
     let engine = Engine::start(Arc::clone(&runner)).await.map_err(|error| CliError {
         exit: Exit::Failed,
         message: error.to_string(),
         help: error.help(),
     })?;
-    let server = Server::new(engine, address)?;
+    let automations = Automations::start(engine.clone()).await.map_err(|error| CliError {
+        exit: Exit::Failed,
+        message: error.to_string(),
+        help: error.help(),
+    })?;
+    let server = Server::new(engine, automations, address)?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "ready");
     announce(&format!("Listening on http://{address}"))?;
 
@@ -91,6 +105,20 @@ async fn make_first_key(store: &Store) -> Result<(), CliError> {
     Ok(())
 }
 
+async fn serve_folders(runner: &Runner, dirs: &[PathBuf]) -> Result<(), CliError> {
+    let (store, config) = (runner.store(), runner.config());
+    let registry = Registry { store, config, workspaces: &Workspaces::new(runner.home(), config) };
+    for Saved { record, key, warnings } in registry.serve_folders(dirs).await? {
+        let name = &record.name;
+        tracing::info!(bot = name, revision = record.revision, "serving a bot");
+        warnings.iter().for_each(|warning| tracing::warn!(bot = name, "{warning}"));
+        if let Some(key) = key {
+            announce(&format!("The key of /hooks/bots/{name}, shown only this once: {key}"))?;
+        }
+    }
+    Ok(())
+}
+
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     match text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>() {
         Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
@@ -98,7 +126,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+pub(super) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
@@ -128,7 +156,7 @@ fn start_logging(format: LogFormat) -> Result<(), CliError> {
     Ok(())
 }
 
-fn widen_limits() {
+pub(super) fn widen_limits() {
     // Each run and each stream holds descriptors. Some systems refuse their own hard limit.
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = [maximum.unwrap_or(u64::MAX).min(1 << 20), 10_240].into_iter();

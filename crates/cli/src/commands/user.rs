@@ -37,7 +37,7 @@ pub(super) enum Command {
         #[arg(long, value_parser = ["member", "admin"], group = "change")]
         role: Option<String>,
     },
-    /// Remove a user with their keys, grants and secrets, and cancel their runs
+    /// Remove a user with their keys, grants and secrets, disable their bots and cancel their runs
     #[command(alias = "rm")]
     Remove { name: String },
     /// Let a user work on a repository, or on many

@@ -1,9 +1,12 @@
-//! Users, keys, secrets, environments and the audit log. The store audits each change itself.
+//! Users with their keys, secrets, accounts and usage; environments; the audit log. The store
+//! audits each change itself.
 
+mod accounts;
 mod audit;
 mod environments;
 mod keys;
 mod secrets;
+mod usage;
 mod users;
 
 use axum::extract::FromRequestParts;
@@ -21,6 +24,8 @@ pub(crate) fn routes() -> Routes {
         .merge(secrets::routes())
         .merge(environments::routes())
         .merge(audit::routes())
+        .merge(accounts::routes())
+        .merge(usage::routes())
 }
 
 /// A caller with a key of their own. A sub-token must leave nothing behind that outlasts it.
@@ -32,7 +37,7 @@ impl FromRequestParts<App> for Owner {
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
         let caller = Caller::from_request_parts(request, app).await?;
         if caller.is_sub_token {
-            return Err(forbidden("a sub-token cannot manage keys or secrets"));
+            return Err(forbidden("a sub-token cannot manage keys, secrets or accounts"));
         }
         Ok(Self(caller))
     }

@@ -132,7 +132,7 @@ async fn change_user(
     Ok(Json(describe(&app, user).await?))
 }
 
-/// Remove a user with their keys, grants and secrets, and cancel their runs
+/// Remove a user with their keys, grants and secrets, disable their bots and cancel their runs
 #[utoipa::path(delete, path = "/v1/users/{name}", tag = "admin", params(("name" = String, Path)),
     responses((status = 200, body = User)))]
 async fn remove_user(
@@ -144,11 +144,9 @@ async fn remove_user(
     let id = user.id;
     app.store().remove_user(Some(caller.user.id), id).await?;
     app.keys_changed();
-    let runs = app.store().active_runs_of(id).await?;
-    let cancels = runs.iter().map(|(agent, run)| app.engine.cancel(agent, run));
-    for cause in futures_util::future::join_all(cancels).await.into_iter().filter_map(Result::err) {
-        tracing::warn!(%cause, "a removed user's run was not cancelled");
-    }
+    app.automations.reload_all().await?;
+    app.cancel_all(&app.store().active_runs_of(id).await?).await;
+    app.engine.logins(id).forget_all().map_err(ApiError::internal)?;
     Ok(Json(describe(&app, user).await?))
 }
 

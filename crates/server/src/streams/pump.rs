@@ -7,7 +7,8 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
-use drover_protocol::{AgentId, Event, EventBody, RunId, UserId};
+use drover_protocol::{AgentId, Event, EventBody, RunId};
+use drover_store::Cloud;
 use drover_store::StoreError;
 use serde_json::json;
 use tokio::sync::{broadcast, mpsc};
@@ -52,14 +53,14 @@ impl<V: View> Pump<V> {
         Ok(())
     }
 
-    pub(super) fn start(mut self, caller: Caller, owner: UserId, slot: StreamSlot) -> Body {
+    pub(super) fn start(mut self, caller: Caller, agent: Cloud, slot: StreamSlot) -> Body {
         let (client, mut chunks) = mpsc::channel(1);
         let app = self.app.clone();
         let work = async move {
             let _slot = slot;
             let ended = tokio::select! {
                 () = client.closed() => return,
-                error = until_barred(&app, caller, owner) => Err(error),
+                error = until_barred(&app, caller, &agent) => Err(error),
                 ended = self.follow(&client) => ended,
             };
             let last = match ended {
@@ -152,7 +153,7 @@ impl<V: View> Pump<V> {
     }
 
     async fn flush(&mut self, client: &mpsc::Sender<String>) {
-        let chunk = std::mem::take(&mut self.teller.out);
+        let chunk = view::render(std::mem::take(&mut self.teller.out));
         if !chunk.is_empty() {
             let _ = client.send(chunk).await;
         }
@@ -160,13 +161,15 @@ impl<V: View> Pump<V> {
 }
 
 /// A key can also expire, or be revoked by another process, so it is checked from time to time too.
-async fn until_barred(app: &App, caller: Caller, owner: UserId) -> ApiError {
+async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> ApiError {
     let mut changes = app.changes.subscribe();
     loop {
         let _ = timeout(HEARTBEAT, next(&mut changes, |it| matches!(it, Change::Keys))).await;
-        match caller.renewed(app).await {
-            Ok(caller) if caller.may_see(owner) => {}
-            Ok(_) => {
+        let may_read =
+            async { Ok(app.store().may_read(&*caller.renewed(app).await?, agent).await?) };
+        match may_read.await {
+            Ok(true) => {}
+            Ok(false) => {
                 return ApiError::new(Code::RoleForbidden, "this key no longer sees the agent");
             }
             Err(error) => return error,

@@ -133,7 +133,7 @@ async fn v0_get_agent(
     caller: Caller,
     Path(id): Path<AgentId>,
 ) -> Result<Json<V0Agent>, ApiError> {
-    let agent = app.agent(&caller, &id).await?;
+    let agent = app.readable_agent(&caller, &id).await?;
     let run = app.run(&agent, &agent.record.latest_run_id).await?;
     Ok(Json(V0Agent::of(&agent, &run, &caller.base_url)))
 }
@@ -184,7 +184,7 @@ async fn v0_conversation(
     caller: Caller,
     Path(id): Path<AgentId>,
 ) -> Result<Json<V0Conversation>, ApiError> {
-    app.agent(&caller, &id).await?;
+    app.readable_agent(&caller, &id).await?;
     let (mut messages, mut seen) = (Vec::new(), 0);
     loop {
         let events = app.store().events(&id, seen, EVENTS_A_PAGE).await?;

@@ -96,7 +96,7 @@ async fn get_agent(
     caller: Caller,
     Path(id): Path<AgentId>,
 ) -> Result<Json<Agent>, ApiError> {
-    Ok(Json(Agent::of(&app.agent(&caller, &id).await?, &caller.base_url)))
+    Ok(Json(Agent::of(&app.readable_agent(&caller, &id).await?, &caller.base_url)))
 }
 
 /// Delete an agent with its log, workspace and artifacts

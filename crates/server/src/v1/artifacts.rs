@@ -88,7 +88,7 @@ pub(crate) async fn latest(
     caller: &Caller,
     id: &AgentId,
 ) -> Result<Vec<Artifact>, ApiError> {
-    app.agent(caller, id).await?;
+    app.readable_agent(caller, id).await?;
     let mut artifacts = app.engine.workspaces().artifacts(id).await.map_err(failure)?;
     artifacts.sort_by_key(|artifact| std::cmp::Reverse(artifact.modified));
     artifacts.truncate(MAX_LISTED);
@@ -104,7 +104,7 @@ pub(crate) async fn link_to_artifact(
     Path(id): Path<AgentId>,
     Query(Wanted { path }): Query<Wanted>,
 ) -> Result<Json<Link>, ApiError> {
-    let agent = app.agent(&caller, &id).await?;
+    let agent = app.readable_agent(&caller, &id).await?;
     if !path.starts_with("artifacts/") || path.split('/').any(|part| part == "..") {
         return Err(ApiError::invalid("`path` must be below `artifacts/`"));
     }

@@ -48,7 +48,7 @@ async fn list_events(
 ) -> Result<Json<Events>, ApiError> {
     let limit = Some(limit.unwrap_or(100)).filter(|limit| (1..=MAX_EVENTS).contains(limit));
     let limit = limit.ok_or_else(|| ApiError::invalid("`limit` must be from 1 to 500"))?;
-    app.agent(&caller, &id).await?;
+    app.readable_agent(&caller, &id).await?;
     let mut items = app.store().events(&id, after.unwrap_or(0), limit + 1).await?;
     let next_after = items.get(limit as usize).map(|next| next.seq - 1);
     items.truncate(limit as usize);

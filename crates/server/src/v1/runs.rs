@@ -82,7 +82,7 @@ async fn list_runs(
     let limit = paging.limit()?;
     let runs = app.store().runs(&id, paging.cursor()?.as_ref(), limit + 1).await?;
     // Read second, so that a run that has ended comes with the branches that it pushed.
-    let agent = app.agent(&caller, &id).await?;
+    let agent = app.readable_agent(&caller, &id).await?;
     let page = Page::cut(runs, limit, |run| Cursor::after(run.created_at, run.id.as_str()));
     Ok(Json(page.map(|run| Run::of(run, &agent.cloud.branches))))
 }
@@ -95,11 +95,11 @@ async fn get_run(
     caller: Caller,
     Path((id, run_id)): Path<(AgentId, RunId)>,
 ) -> Result<Json<Run>, ApiError> {
-    let mut agent = app.agent(&caller, &id).await?;
+    let mut agent = app.readable_agent(&caller, &id).await?;
     let run = app.run(&agent, &run_id).await?;
     // It may have pushed and ended between those two reads.
     if run.status.has_ended() && !agent.record.status.has_ended() {
-        agent = app.agent(&caller, &id).await?;
+        agent = app.readable_agent(&caller, &id).await?;
     }
     Ok(Json(Run::of(&run, &agent.cloud.branches)))
 }

@@ -53,7 +53,7 @@ async fn get_usage(
     Path(id): Path<AgentId>,
     Query(OneRun { run_id }): Query<OneRun>,
 ) -> Result<Json<AgentUsage>, ApiError> {
-    let agent = app.agent(&caller, &id).await?;
+    let agent = app.readable_agent(&caller, &id).await?;
     let records = match run_id {
         Some(run_id) => vec![app.run(&agent, &run_id).await?],
         None => app.store().runs(&id, None, u32::MAX).await?,

@@ -167,6 +167,11 @@ impl Login {
         finishing.await.map_err(|problem| McpError::new(&self.server, problem))
     }
 
+    /// What [`Self::finish`] stored, for another machine's [`Logins::take_in`].
+    pub fn granted(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self.file.read().ok()??).ok()
+    }
+
     async fn greet(&self, mut stream: TcpStream) -> Option<String> {
         let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
         let request = lines.next_line().await.ok()??;

@@ -1,5 +1,6 @@
 //! OAuth logins to HTTP servers, kept in Drover's data folder.
 
+mod handover;
 mod login;
 mod store;
 
@@ -12,6 +13,7 @@ use rmcp::transport::auth::OAuthClientConfig;
 use rmcp::transport::{AuthError, AuthorizationManager};
 
 pub use self::login::Login;
+pub use self::store::Cipher;
 use self::store::LoginFile;
 use super::endpoint::{Endpoints, parse_url};
 use super::error::{McpError, Problem};
@@ -20,11 +22,17 @@ use super::error::{McpError, Problem};
 #[derive(Clone)]
 pub struct Logins {
     folder: PathBuf,
+    cipher: Option<Arc<dyn Cipher>>,
 }
 
 impl Logins {
     pub fn new(data_dir: &Path) -> Self {
-        Self { folder: data_dir.join("mcp-logins") }
+        Self { folder: data_dir.join("mcp-logins"), cipher: None }
+    }
+
+    #[must_use]
+    pub fn encrypted(self, cipher: Arc<dyn Cipher>) -> Self {
+        Self { cipher: Some(cipher), ..self }
     }
 
     /// Whether there was a login to forget.
@@ -73,7 +81,7 @@ impl Logins {
     }
 
     fn file(&self, url: &Url) -> LoginFile {
-        LoginFile::new(&self.folder, url)
+        LoginFile::new(self, url)
     }
 }
 

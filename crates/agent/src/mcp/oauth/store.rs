@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,10 +15,21 @@ use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Logins;
+
 const LOCK_POLL: Duration = Duration::from_millis(20);
+
+/// Encrypts the logins that a server keeps for its users. `label` ties a text to its file.
+pub trait Cipher: Send + Sync {
+    fn seal(&self, label: &str, text: &str) -> io::Result<String>;
+
+    fn open(&self, label: &str, sealed: &str) -> io::Result<String>;
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stored {
+    #[serde(default)]
+    pub(super) url: String,
     pub(super) registration: Registration,
     pub(super) credentials: StoredCredentials,
 }
@@ -36,12 +48,19 @@ pub(super) struct Registration {
 pub(super) struct LoginFile {
     folder: PathBuf,
     path: PathBuf,
+    url: String,
+    cipher: Option<Arc<dyn Cipher>>,
 }
 
 impl LoginFile {
-    pub(super) fn new(folder: &Path, url: &Url) -> Self {
-        let path = folder.join(format!("{:x}.json", Sha256::digest(url.as_str())));
-        Self { folder: folder.to_owned(), path }
+    pub(super) fn new(logins: &Logins, url: &Url) -> Self {
+        let path = logins.folder.join(format!("{:x}.json", Sha256::digest(url.as_str())));
+        Self { url: url.to_string(), ..Self::at(logins, path) }
+    }
+
+    /// For reading a file whose server is not known yet.
+    pub(super) fn at(Logins { folder, cipher }: &Logins, path: PathBuf) -> Self {
+        Self { folder: folder.clone(), path, url: String::new(), cipher: cipher.clone() }
     }
 
     pub(super) fn store(&self, registration: Registration) -> impl CredentialStore + use<> {
@@ -49,9 +68,13 @@ impl LoginFile {
     }
 
     pub(super) fn read(&self) -> Result<Option<Stored>, AuthError> {
-        match fs::read(&self.path) {
+        let text = fs::read_to_string(&self.path).and_then(|text| match &self.cipher {
+            Some(cipher) => cipher.open(&self.label(), &text),
+            None => Ok(text),
+        });
+        match text {
             // The parser's own message may quote a token.
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|_| self.error("it is damaged")),
+            Ok(text) => serde_json::from_str(&text).map_err(|_| self.error("it is damaged")),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.error(error)),
         }
@@ -89,10 +112,18 @@ impl LoginFile {
     /// A refresh token may work only once, so its successor must reach the disk.
     fn write(&self, stored: &Stored) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(&serde_json::to_vec(stored)?)?;
+        let mut text = serde_json::to_string(stored)?;
+        if let Some(cipher) = &self.cipher {
+            text = cipher.seal(&self.label(), &text)?;
+        }
+        draft.write_all(text.as_bytes())?;
         draft.as_file().sync_all()?;
         draft.persist(&self.path)?;
         File::open(&self.folder)?.sync_all()
+    }
+
+    fn label(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     fn error(&self, cause: impl Display) -> AuthError {
@@ -112,7 +143,11 @@ impl CredentialStore for Store {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        let stored = Stored { registration: self.registration.clone(), credentials };
+        let stored = Stored {
+            url: self.file.url.clone(),
+            registration: self.registration.clone(),
+            credentials,
+        };
         self.file.write(&stored).map_err(|error| self.file.error(error))
     }
 

@@ -20,6 +20,7 @@ Up, Ctrl-R   earlier messages
 Ctrl-C, Esc  interrupt the turn
 /model NAME  go on with another model
 /mode NAME   agent, or plan or ask, which change nothing
+/automate …  have a server do this on a schedule or an event
 /NAME        use one of the project's commands or skills
 /new         start a new agent in this folder
 /exit        leave (also Ctrl-D)";
@@ -141,6 +142,7 @@ impl Conversation<'_> {
                 (self.driver.target, self.unfinished) = (Target::New { id, workspace }, false);
                 self.driver.reporter.note("The next message starts a new agent.");
             }
+            ["/automate", ..] => self.automate(text["/automate".len()..].trim()).await?,
             ["/model"] => self.announce(self.driver.told.model.clone().as_deref()).await?,
             ["/model", name] => {
                 self.announce(Some(name)).await?;

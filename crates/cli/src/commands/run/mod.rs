@@ -1,6 +1,7 @@
 //! `drover run`
 
 mod args;
+mod automate;
 mod best_of;
 mod cloud;
 mod conversation;
@@ -15,7 +16,7 @@ use drover_protocol::{AgentId, Part};
 use drover_runner::{Runner, Target};
 use drover_store::{AgentRecord, RunStatus};
 
-pub(super) use self::args::Args;
+pub(super) use self::args::{Args, dollars, milliseconds};
 use self::conversation::Conversation;
 use crate::driver::{Driver, Told};
 use crate::error::{CliError, Exit};

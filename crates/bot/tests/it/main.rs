@@ -1,0 +1,12 @@
+#![cfg(test)]
+
+mod filters;
+mod folders;
+mod schedules;
+
+use drover_protocol::Trigger;
+use serde_json::Value;
+
+fn trigger(fields: Value) -> Trigger {
+    serde_json::from_value(fields).unwrap()
+}
