@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use drover_config::{EditTool, Settings};
 use drover_model::Model;
-use drover_protocol::{AgentId, AgentMode, RunId, RunMode};
+use drover_protocol::{AgentId, AgentMode, RunId, RunMode, RunOptions};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Meter, Person, Sandboxes, ToolSource, lock};
@@ -15,6 +15,8 @@ pub struct Harness {
     pub run_id: RunId,
     pub run_mode: RunMode,
     pub mode: AgentMode,
+    /// For its lists of tools and its system prompt.
+    pub options: RunOptions,
     pub latitude: Latitude,
     /// What the system prompt says of this workspace, beside its path.
     pub briefing: String,
@@ -25,7 +27,11 @@ pub struct Harness {
     pub models: Models,
     pub meter: Arc<dyn Meter>,
     pub person: Arc<Person>,
-    /// Tools beside the built-in ones.
+    /// The tools of MCP servers and of the caller, which may be too many to show.
+    pub servers: Vec<Arc<dyn ToolSource>>,
+    /// The servers whose tools need no approval in an allowlist run.
+    pub granted: Vec<String>,
+    /// Further tools, which are always shown.
     pub sources: Vec<Arc<dyn ToolSource>>,
     pub notices: Notices,
 }

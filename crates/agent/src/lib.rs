@@ -37,12 +37,14 @@ pub use halt::Halt;
 pub use harness::{Harness, Latitude, Models, Notices};
 pub use journal::{Journal, Log, LogError};
 pub use mcp::{
-    Elicitation, Elicited, Field, FieldKind, Login, Logins, McpError, McpServers, Offer,
+    Cipher, CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, Logins, McpError,
+    McpServers, Offer, ToolHost,
 };
 pub use meter::{Meter, Reservation};
 pub use sandboxes::{Place, Sandboxes};
 pub use steering::Steering;
 pub use tool::{Action, CallContext, McpPeer, Tool, ToolError, ToolSource};
+pub use tools::Builtin;
 
 /// Whatever these locks guard stays whole if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

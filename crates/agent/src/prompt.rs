@@ -35,11 +35,13 @@ const SUBAGENT: &str = "You are a subagent. The agent that gave you this task wi
 
 /// Logs the system prompt if it has changed. `context` is what hooks add to it.
 pub(crate) async fn instruct(agent: &Agent, context: Option<String>) -> Result<(), LogError> {
-    let mut sections =
-        vec![CONDUCT.to_owned(), surroundings(agent), agent.harness.briefing.clone()];
+    let harness = &agent.harness;
+    let conduct = harness.options.system_prompt.as_deref().unwrap_or(CONDUCT);
+    let mut sections = vec![conduct.to_owned(), surroundings(agent), harness.briefing.clone()];
     sections.extend(role(agent));
     sections.extend(guidance(agent));
-    sections.extend(agent.harness.sources.iter().filter_map(|source| source.instructions()));
+    let sources = harness.servers.iter().chain(&harness.sources);
+    sections.extend(sources.filter_map(|source| source.instructions()));
     sections.extend(context);
     sections.retain(|section| !section.trim().is_empty());
     let text = sections.join("\n\n");

@@ -29,7 +29,8 @@ pub(crate) struct Shelf(Mutex<Option<Arc<Toolbox>>>);
 
 impl Agent {
     pub(crate) fn toolbox(&self) -> Arc<Toolbox> {
-        let outside: Vec<_> = self.harness.sources.iter().map(|source| source.tools()).collect();
+        let sources = self.harness.sources.iter().chain(&self.harness.servers);
+        let outside: Vec<_> = sources.map(|source| source.tools()).collect();
         let loaded = self.journal.conversation().tally.loaded_tools.clone();
         let mut shelf = lock(&self.shelf.0);
         shelf.take_if(|toolbox| {
@@ -52,8 +53,17 @@ impl Toolbox {
             toolbox.offer(tool);
         }
 
-        let outside = toolbox.outside.iter().flat_map(|tools| tools.iter().cloned());
-        let outside: Vec<_> = outside.filter(|it| it.is_read_only() || !agent.read_only).collect();
+        let options = &agent.harness.options;
+        let usable = |sources: &[Tools]| {
+            let tools = sources.iter().flat_map(|tools| tools.iter().cloned());
+            tools.filter(|it| it.is_read_only() || !agent.read_only).collect::<Vec<_>>()
+        };
+        let (further, servers) = toolbox.outside.split_at(agent.harness.sources.len());
+        let (mut further, mut outside) = (usable(further), usable(servers));
+        further.retain(|tool| !options.disallowed_tools.contains(&tool.spec().name));
+        further.into_iter().for_each(|tool| toolbox.offer(tool));
+
+        outside.retain(|tool| options.offers_mcp(&tool.spec().name));
         let specs: Vec<_> = outside.iter().map(|tool| tool.spec()).collect();
         if specs.len() <= MAX_SHOWN && tokens(&specs) <= MAX_SHOWN_TOKENS {
             outside.into_iter().for_each(|tool| toolbox.offer(tool));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::Model;
 use drover_protocol::{Delta, EventBody, Outcome, Part, RunOptions, Update, text_of};
-use drover_runner::{Attendant, RunReport, RunRequest, Runner, Steering, Target};
+use drover_runner::{Attendant, RunReport, RunRequest, Runner, Steering, Target, Trust};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
@@ -101,8 +101,9 @@ impl Driver<'_> {
     /// One run, and the text that was sent to it and never read.
     async fn run(&mut self, prompt: Option<Vec<Part>>) -> (Result<RunReport, CliError>, String) {
         let (target, options) = (self.target.clone(), self.options.clone());
-        let trust = std::mem::take(&mut self.trust);
-        let request = RunRequest { target, prompt, options, trust, model: self.model.clone() };
+        let (trust, model) =
+            (Trust::from_flag(std::mem::take(&mut self.trust)), self.model.clone());
+        let request = RunRequest { trust, model, ..RunRequest::new(target, prompt, options) };
         let (sender, mut updates) = mpsc::unbounded_channel();
         let teller = sender.clone();
         let tell = move |entry| drop(teller.send(News::Entry(entry)));

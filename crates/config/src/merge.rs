@@ -7,6 +7,7 @@ use crate::{Layer, Origin, TrustItem, Warning, WarningKind};
 #[derive(Default)]
 pub(crate) struct Merge {
     pub trusted: bool,
+    pub trusts_hooks: bool,
     pub on_server: bool,
     /// What a server does not let a repository have.
     pub refused: Vec<(Origin, String)>,

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{Assignment, Checkout};
+
 /// The choices that can differ from one run of an agent to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -15,6 +17,33 @@ pub struct RunOptions {
     /// Allow what would need a person's approval, short of leaving the sandbox.
     pub force: bool,
     pub limits: Limits,
+    /// What its usage is counted under.
+    pub source: Source,
+    /// The tools on offer. Absent: all. For a bot it limits only the built-in ones.
+    pub tools: Option<Vec<String>>,
+    /// Tools of any kind that are not on offer.
+    pub disallowed_tools: Vec<String>,
+    /// Takes the place of Drover's own system prompt.
+    pub system_prompt: Option<String>,
+    /// Whether a model gets the tools that are set for it, even in a run that may be compared
+    /// with another model's.
+    pub tuned: bool,
+    pub assignment: Option<Assignment>,
+    /// Where a server moves the workspace before the run.
+    pub checkout: Option<Checkout>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    #[default]
+    Cli,
+    Api,
+    Sdk,
+    Acp,
+    Bench,
+    Automation,
+    Eval,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,4 +125,8 @@ pub enum FailureCode {
     Setup,
     /// The work is in the workspace, and could not be committed or pushed.
     Push,
+    /// A tool that the bot requires did not succeed.
+    Unmet,
+    /// The pull request has moved on, and another run takes this one's place.
+    Superseded,
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_agent::{
-    Agent, Conversation, Ending, Harness, Journal, Latitude, LogError, Models, Notices, Person,
-    Sandboxes, Steering,
+    Agent, Conversation, Ending, Harness, Journal, Latitude, LogError, Meter, Models, Notices,
+    Person, Sandboxes, Steering, ToolSource,
 };
 use drover_config::{Settings, WarningKind};
 use drover_protocol::{
@@ -13,7 +13,6 @@ use drover_protocol::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::budget::Budget;
 use crate::connections::{Audience, Connections};
 use crate::log::RunLog;
 use crate::mcp::{Mcp, Run};
@@ -30,8 +29,12 @@ pub(crate) struct Attempt {
     pub(crate) sandboxes: Sandboxes,
     pub(crate) connections: Connections,
     pub(crate) mcp: Mcp,
+    /// The MCP servers whose tools need no approval.
+    pub(crate) granted: Vec<String>,
+    /// Tools beside the built-in ones and those of MCP servers.
+    pub(crate) sources: Vec<Arc<dyn ToolSource>>,
     pub(crate) person: Person,
-    pub(crate) budget: Arc<Budget>,
+    pub(crate) budget: Arc<dyn Meter>,
     pub(crate) steering: Steering,
     pub(crate) cancel: CancellationToken,
     pub(crate) suspend: CancellationToken,
@@ -47,6 +50,7 @@ impl Attempt {
             run_id: log.lease.run_id.clone(),
             run_mode,
             mode: self.options.mode,
+            options: self.options.clone(),
             latitude: self.latitude,
             briefing: self.briefing,
             suspend: suspend.clone(),
@@ -55,7 +59,9 @@ impl Attempt {
             sandboxes: Arc::new(self.sandboxes),
             models: self.models,
             meter: self.budget,
-            sources: vec![mcp.source()],
+            servers: mcp.sources(),
+            granted: self.granted,
+            sources: self.sources,
             notices: Notices::default(),
         });
         self.connections.attend(Audience {

@@ -100,13 +100,11 @@ impl Runner {
         tell: Arc<dyn Fn(Stage) + Send + Sync>,
         cancel: &CancellationToken,
     ) -> Standing {
-        let request = RunRequest {
-            target: Target::New { id: agent_id, workspace: ready.workspace.clone() },
-            prompt: Some(contest.prompt.clone()),
-            options: RunOptions { model: Some(model.clone()), ..contest.options.clone() },
-            trust: false,
-            model: None,
-        };
+        let request = RunRequest::new(
+            Target::New { id: agent_id, workspace: ready.workspace.clone() },
+            Some(contest.prompt.clone()),
+            RunOptions { model: Some(model.clone()), ..contest.options.clone() },
+        );
         let relay = Arc::clone(&tell);
         let watch = Arc::new(move |update| relay(Stage::Working(update)));
         let attendant = Attendant { watch, cancel: cancel.clone(), ..Attendant::default() };

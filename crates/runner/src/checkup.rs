@@ -114,7 +114,8 @@ impl Checkup {
         let Some(run_mode) = self.run_mode else { return Ok(()) };
         let (agent, mode) = (&AgentId::generate(), AgentMode::Agent);
         let _claim = Claim::take(home, agent).await?;
-        let isolation = Isolation { home, config, settings, agent, run_mode, mode };
+        let isolation =
+            Isolation { home, config, settings, agent, run_mode, mode, hidden: Vec::new() };
         if let Some((sandboxes, warnings)) =
             self.note(isolation.start(&Connections::default()).await)
         {

@@ -40,6 +40,10 @@ pub enum RunError {
     Setup { file: PathBuf, how: String, output: String },
     #[error("interrupted before any agent started")]
     Interrupted,
+    #[error(transparent)]
+    UnknownTool(#[from] drover_protocol::UnknownTool),
+    #[error("{} has hooks, and is not trusted to run them", .0.display())]
+    UntrustedHooks(PathBuf),
     #[error("the prompt is empty")]
     EmptyPrompt,
     #[error("agent {0} finished its last run, so there is nothing to go on with")]
@@ -65,6 +69,10 @@ impl RunError {
             Self::NotGranted(_) => "An admin can allow it with `drover user grant`.".to_owned(),
             Self::SlowSetup(_) => "Raise `setup_timeout` under [server] in config.toml.".to_owned(),
             Self::Interrupted => return None,
+            Self::UnknownTool(error) => return error.help(),
+            Self::UntrustedHooks(_) => "Review them with `drover trust` in that folder. Or set \
+                 `local.trust`: true applies its files to this agent, and false runs without them."
+                .to_owned(),
             Self::OnServer(_) => "Add --cloud, or bring it here with `drover pull`.".to_owned(),
             Self::Log(_) => "Check that the disk is not full, then resume the agent.".to_owned(),
             Self::Workspace { .. } => "Choose an existing folder with --cwd.".to_owned(),

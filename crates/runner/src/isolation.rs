@@ -1,5 +1,7 @@
 //! Turns a local run's mode and settings into its sandboxes.
 
+use std::path::PathBuf;
+
 use drover_agent::{Place, Sandboxes};
 use drover_config::{Config, Home, Settings};
 use drover_protocol::{AgentId, AgentMode, RunMode};
@@ -15,6 +17,7 @@ pub(crate) struct Isolation<'a> {
     pub(crate) agent: &'a AgentId,
     pub(crate) run_mode: RunMode,
     pub(crate) mode: AgentMode,
+    pub(crate) hidden: Vec<PathBuf>,
 }
 
 impl Isolation<'_> {
@@ -64,7 +67,7 @@ impl Isolation<'_> {
             secret_vars: self.config.secret_vars(),
             confined,
         };
-        let spec = Spec::local(local).settings(self.settings);
+        let spec = Spec::local(local).settings(self.settings).hide(self.hidden.clone());
         crate::worktree::view(spec, self.home, self.config, workspace)
     }
 }

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod best_of;
+mod bots;
 mod budget;
 mod checkup;
 mod claim;
@@ -10,16 +11,20 @@ mod connections;
 mod errand;
 mod error;
 mod folders;
+mod image;
 mod isolation;
 mod local;
 mod log;
 mod mcp;
+mod memory;
 mod models;
 mod moving;
 mod opening;
+mod outbox;
 mod redact;
 mod request;
 mod runner;
+mod sealed;
 mod settings;
 mod worktree;
 
@@ -28,13 +33,15 @@ pub use checkup::{Checkup, Finding};
 pub use claim::is_working;
 pub use cloud::{CloudRunner, Rejection};
 pub use drover_agent::{
-    Approver, Elicitation, Elicited, Ending, Field, FieldKind, Login, Logins, McpError, Offer,
-    Steering,
+    Approver, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Login, Logins, McpError, Offer,
+    Steering, ToolHost,
 };
 pub use error::RunError;
+pub use image::{BadImage, image_part};
 pub use mcp::survey_mcp;
 pub use moving::{Arrival, Pulled, pack};
 pub use request::{Attendant, RunReport, RunRequest, Target};
 pub use runner::Runner;
-pub use settings::load_settings;
+pub use sealed::{Sealed, Sight};
+pub use settings::{Trust, load_settings};
 pub use worktree::{Preparing, Ready, WorktreeRequest, worktrees};

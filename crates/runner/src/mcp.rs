@@ -1,11 +1,10 @@
 //! Starts a run's MCP servers before its first step, and settles what a failure means.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use drover_agent::{
-    Agent, Ending, Harness, Log, LogError, Logins, McpError, McpServers, Offer, Sandboxes,
-    Steering, ToolSource,
+    Agent, CustomTool, CustomTools, Ending, Harness, Log, LogError, Logins, McpError, McpServers,
+    Offer, Sandboxes, Steering, ToolSource,
 };
 use drover_config::{Config, Home, McpServer, Settings};
 use drover_protocol::{AgentId, AgentMode, EventBody, Failure, FailureCode, Outcome};
@@ -17,7 +16,7 @@ use crate::connections::Connections;
 use crate::isolation::Isolation;
 use crate::{RunError, folders};
 
-pub(crate) struct Mcp(Arc<McpServers>);
+pub(crate) struct Mcp(Arc<McpServers>, Vec<CustomTool>);
 
 /// What [`Mcp::work`] needs of its run.
 pub(crate) struct Run<'a> {
@@ -29,13 +28,16 @@ pub(crate) struct Run<'a> {
 }
 
 impl Mcp {
-    /// OAuth logins are kept below `folder`.
-    pub(crate) fn new(folder: &Path, settings: &Arc<Settings>) -> Self {
-        Self(Arc::new(McpServers::new(Arc::clone(settings), Logins::new(folder))))
+    pub(crate) fn new(logins: Logins, settings: &Arc<Settings>) -> Self {
+        Self(Arc::new(McpServers::new(Arc::clone(settings), logins)), Vec::new())
     }
 
-    pub(crate) fn source(&self) -> Arc<dyn ToolSource> {
-        self.0.clone()
+    pub(crate) fn with_custom(self, tools: Vec<CustomTool>) -> Self {
+        Self(self.0, tools)
+    }
+
+    pub(crate) fn sources(&self) -> Vec<Arc<dyn ToolSource>> {
+        vec![Arc::new(CustomTools::new(self.1.clone())), self.0.clone()]
     }
 
     /// Has the agent work once the servers are up.
@@ -97,9 +99,10 @@ pub async fn survey_mcp(
         let (agent, mode) = (&AgentId::generate(), AgentMode::Agent);
         let _claim = Claim::take(home, agent).await?;
         let run_mode = settings.permissions().run_mode(None)?;
-        let isolation = Isolation { home, config, settings, agent, run_mode, mode };
+        let isolation =
+            Isolation { home, config, settings, agent, run_mode, mode, hidden: Vec::new() };
         let (sandboxes, _) = isolation.start(&Connections::default()).await?;
-        let mcp = Mcp::new(home.data_dir(), settings);
+        let mcp = Mcp::new(Logins::new(home.data_dir()), settings);
         let report = async |it: &McpServer| (it.clone(), mcp.0.start(it, &sandboxes).await);
         reports = join_all(settings.mcp_servers().iter().map(report)).await;
         mcp.close().await;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use drover_agent::Models;
 use drover_config::{Config, EditTool, HookAction, Settings};
 use drover_model::{Model, connect};
-use drover_protocol::{Part, RunMode, RunOptions};
+use drover_protocol::{Part, RunMode, RunOptions, Source};
 
 use crate::RunError;
 
@@ -36,6 +36,9 @@ impl Catalogue {
             Some(model) => (model, EditTool::default()),
             None => self.connect(config, options.model.as_deref())?,
         };
+        // Scores can be compared only if every model had the same tools.
+        let is_compared = matches!(options.source, Source::Sdk | Source::Bench | Source::Eval);
+        let edit_tool = if is_compared && !options.tuned { EditTool::default() } else { edit_tool };
         if !model.info().images && prompt.iter().any(|part| matches!(part, Part::Image(_))) {
             return Err(RunError::NoImages(model.info().name.clone()));
         }

@@ -55,6 +55,10 @@ impl Opening {
         };
         if let Some(last) = last_run.as_ref().filter(|_| prompt.is_none()) {
             options.limits = inherit(options.limits, last.options.limits);
+            options.tools = options.tools.or_else(|| last.options.tools.clone());
+            if options.disallowed_tools.is_empty() {
+                options.disallowed_tools.clone_from(&last.options.disallowed_tools);
+            }
             // A request for a plan must not turn into changes.
             if options.mode == AgentMode::Agent {
                 options.mode = last.options.mode;
@@ -82,6 +86,7 @@ impl Opening {
     pub(crate) async fn store(
         mut self,
         store: &Store,
+        name: Option<String>,
         mut events: Vec<EventBody>,
     ) -> Result<(Lease, Vec<Event>, Conversation), RunError> {
         let (lease, events) = match self.interrupted().cloned() {
@@ -91,10 +96,11 @@ impl Opening {
             interrupted => {
                 if let Some(run) = interrupted {
                     // A new prompt replaces what that run still meant to do.
-                    close(store, &run, &mut self.conversation).await?;
+                    close(store, &run, &mut self.conversation, Outcome::Cancelled).await?;
                 }
                 let new_agent = self.last_run.is_none().then(|| NewAgent {
-                    name: name_from(self.prompt.as_deref().unwrap_or_default()),
+                    name: name
+                        .unwrap_or_else(|| name_from(self.prompt.as_deref().unwrap_or_default())),
                     workspace: self.workspace.to_string_lossy().into_owned(),
                 });
                 events.extend(self.first_message());
@@ -129,19 +135,22 @@ pub(crate) async fn close_interrupted(store: &Store, agent: &AgentId) -> Result<
     if run.status.has_ended() {
         return Ok(());
     }
-    close(store, &run, &mut replay(store, agent, None, 0).await?).await
+    let conversation = &mut replay(store, agent, None, 0).await?;
+    close(store, &run, conversation, Outcome::Cancelled).await.map(drop)
 }
 
-async fn close(
+/// Ends a run that no process is working on, and returns the events that did it.
+pub(crate) async fn close(
     store: &Store,
     run: &RunRecord,
     conversation: &mut Conversation,
-) -> Result<(), RunError> {
+    outcome: Outcome,
+) -> Result<Vec<Event>, RunError> {
     let mut ending = conversation.abandon_calls();
-    ending.push(EventBody::RunEnded { outcome: Outcome::Cancelled });
+    ending.push(EventBody::RunEnded { outcome });
     let (_, events) = store.resume_run(&run.id, &run.options, ending).await?;
     events.iter().for_each(|event| conversation.apply(event));
-    Ok(())
+    Ok(events)
 }
 
 /// Going on with the same task never lifts a limit in silence.
@@ -153,7 +162,7 @@ fn inherit(given: Limits, earlier: Limits) -> Limits {
     }
 }
 
-fn real_folder(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn real_folder(path: &Path) -> io::Result<PathBuf> {
     let real = path.canonicalize()?;
     if !real.is_dir() {
         return Err(io::Error::other("it is not a folder"));

@@ -4,20 +4,51 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_agent::{Approver, Steering};
+use drover_agent::{Approver, CustomTool, Steering};
+use drover_config::Inline;
 use drover_model::Model;
-use drover_protocol::{AgentId, Outcome, Part, RunId, RunOptions, Spend, Update};
+use drover_protocol::{
+    AgentId, Outcome, Part, RunId, RunOptions, Spend, UnknownTool, Update, check_tool_names,
+};
 use tokio_util::sync::CancellationToken;
+
+use crate::Trust;
 
 pub struct RunRequest {
     pub target: Target,
     /// With none, the agent goes on with a run that was interrupted or failed.
     pub prompt: Option<Vec<Part>>,
     pub options: RunOptions,
-    /// Trust the repository's files as they are now, without asking.
-    pub trust: bool,
+    pub trust: Trust,
     /// Takes the place of the model that the options and the settings name.
     pub model: Option<Arc<dyn Model>>,
+    /// For a new agent. Absent: the start of its prompt.
+    pub name: Option<String>,
+    pub inline: Inline,
+    pub custom_tools: Vec<CustomTool>,
+    /// What the sandbox hides, beside Drover's own folders.
+    pub hidden: Vec<PathBuf>,
+}
+
+impl RunRequest {
+    pub fn new(target: Target, prompt: Option<Vec<Part>>, options: RunOptions) -> Self {
+        Self {
+            target,
+            prompt,
+            options,
+            trust: Trust::default(),
+            model: None,
+            name: None,
+            inline: Inline::default(),
+            custom_tools: Vec::new(),
+            hidden: Vec::new(),
+        }
+    }
+
+    pub(crate) fn check_tools(&self) -> Result<(), UnknownTool> {
+        let is_custom = |name: &str| self.custom_tools.iter().any(|tool| tool.name() == name);
+        check_tool_names(self.options.tool_names(), is_custom)
+    }
 }
 
 #[derive(Clone, Debug)]

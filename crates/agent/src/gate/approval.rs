@@ -126,6 +126,12 @@ fn need(agent: &Agent, action: &Action) -> Option<Need> {
             Some(need_for_command(agent, line, unconfined))
         }
         Action::Mcp { .. } if !agent.harness.latitude.asks_about_unlisted => None,
+        Action::Mcp { server, .. }
+            if agent.harness.run_mode == RunMode::Allowlist
+                && agent.harness.granted.contains(server) =>
+        {
+            None
+        }
         Action::Mcp { server, tool, .. } if !permissions.mcp(server, tool).is_allowed() => {
             Some(Need {
                 reason: format!("The MCP tool {server}:{tool} is not on the allowlist."),

@@ -4,6 +4,7 @@ mod call;
 mod client;
 mod connection;
 mod content;
+mod custom;
 mod elicitation;
 mod endpoint;
 mod error;
@@ -20,9 +21,10 @@ mod sse;
 mod stdio;
 mod tool;
 
+pub use custom::{CustomTool, CustomTools, ToolHost};
 pub use elicitation::{Elicitation, Elicited, Field, FieldKind};
 pub use error::McpError;
-pub use oauth::{Login, Logins};
+pub use oauth::{Cipher, Login, Logins};
 pub use server::Offer;
 pub use servers::McpServers;
 

@@ -78,7 +78,7 @@ pub(super) fn action(server: &Server, tool: &str) -> Action {
     Action::Mcp { server, tool: tool.to_owned(), peer }
 }
 
-fn object(arguments: &Value) -> Result<&Map<String, Value>, ToolError> {
+pub(super) fn object(arguments: &Value) -> Result<&Map<String, Value>, ToolError> {
     let invalid = || ToolError::Failed("The arguments must be a JSON object.".to_owned());
     arguments.as_object().ok_or_else(invalid)
 }

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use drover_config::EditTool;
 
+pub use self::builtin::Builtin;
 pub(crate) use self::load_tools::LoadTools;
 pub(crate) use self::shell::Jobs;
 pub(crate) use self::todo::list_todos;
@@ -37,16 +38,23 @@ pub(crate) fn builtin_tools(agent: &Agent) -> Vec<Arc<dyn Tool>> {
         Arc::new(todo::TodoList),
         Arc::new(skill::LoadSkill),
     ];
+    let options = &agent.harness.options;
     if !agent.read_only {
-        tools.push(match agent.harness.models.edit_tool {
-            EditTool::Edit => Arc::new(edit::Edit),
-            EditTool::ApplyPatch => Arc::new(patch::ApplyPatch),
-        });
+        let patches = agent.harness.models.edit_tool == EditTool::ApplyPatch
+            || options.names_tool("apply_patch") && !options.names_tool("edit");
+        if patches && options.offers_builtin("apply_patch") {
+            tools.push(Arc::new(patch::ApplyPatch));
+        } else {
+            tools.push(Arc::new(edit::Edit));
+        }
         tools.push(Arc::new(files::Write));
         tools.push(Arc::new(files::Delete));
     }
     if agent.depth() < MAX_DEPTH {
         tools.push(Arc::new(task::Task::of(agent)));
+    }
+    if options.tool_names().next().is_some() {
+        tools.retain(|tool| options.offers_builtin(&tool.spec().name));
     }
     tools
 }

@@ -1,7 +1,7 @@
 //! MCP servers and subagents that come with a request, and not from a file.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use drover_protocol::SubagentSpec;
 use serde_json::{Value, json};
@@ -12,13 +12,13 @@ use crate::mcp::McpFile;
 use crate::place::Place;
 use crate::report::printable;
 use crate::source::Source;
-use crate::{ConfigError, Layer, Repository, Subagent, Warning};
+use crate::{ConfigError, Layer, McpServer, Repository, Subagent, Warning};
 
 /// Stands where a file's name would.
 pub(crate) const REQUEST: &str = "the request";
 const MAX_NAME_CHARS: usize = 100;
 
-/// They are confined as a repository's are, and replace a repository's of the same name.
+/// They replace a repository's of the same name. On a server they are confined as those are.
 #[derive(Clone, Default)]
 pub struct Inline {
     /// By name, each as `mcp.json` would have it.
@@ -27,6 +27,11 @@ pub struct Inline {
 }
 
 impl Inline {
+    /// Whether `server` came with a request.
+    pub fn brought(server: &McpServer) -> bool {
+        server.origin.file == Path::new(REQUEST)
+    }
+
     /// Finds what [`crate::Settings::for_server`] would refuse, without a repository.
     pub fn check(&self) -> Result<(), ConfigError> {
         let repository = Repository::side_by_side("/".into(), Vec::new());

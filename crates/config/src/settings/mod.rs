@@ -11,9 +11,9 @@ use crate::merge::Merge;
 use crate::network::NetworkTable;
 use crate::places::Places;
 use crate::{
-    Always, CloudEnvironment, Config, ConfigError, FileRead, Guidance, Hook, Ignore, Layers,
-    McpServer, McpTransport, NetworkPolicy, Origin, Permissions, Repository, SandboxPolicy, Script,
-    TrustRequest, Warning, WarningKind, WorktreeSetup,
+    Always, CloudEnvironment, Config, ConfigError, FileRead, Guidance, Hook, Ignore, Inline,
+    Layers, McpServer, McpTransport, NetworkPolicy, Origin, Permissions, Repository, SandboxPolicy,
+    Script, TrustRequest, Warning, WarningKind, WorktreeSetup,
 };
 
 /// Policy is read once, so that nothing that happens during a run changes it.
@@ -47,10 +47,29 @@ struct Merged {
 impl Settings {
     /// The settings as they apply without trust.
     pub fn load(layers: &Layers, config: &Config) -> Result<Self, ConfigError> {
+        Self::load_with(layers, config, &Inline::default())
+    }
+
+    /// `inline` comes from a program of the user's, so its servers run as the user's own do.
+    pub fn load_with(
+        layers: &Layers,
+        config: &Config,
+        inline: &Inline,
+    ) -> Result<Self, ConfigError> {
         let mut parsed = Parsed::default();
         let places = Places::new(layers, &mut parsed.report);
         parsed.read(&places)?;
-        Self::combine(parsed, &places, config, config.network().clone(), Merge::default())
+        if !inline.mcp_servers.is_empty() {
+            parsed.add_inline(inline, &places.user)?;
+        }
+        let network = config.network().clone();
+        let mut settings = Self::combine(parsed, &places, config, network, Merge::default())?;
+        let mut warnings = Vec::new();
+        settings.guidance.add_subagents(inline.subagents()?, &mut warnings);
+        // Those of the report outlast a later grant of trust.
+        settings.parsed.report.warnings.extend(warnings.iter().cloned());
+        settings.merged.warnings.extend(warnings);
+        Ok(settings)
     }
 
     fn combine(
@@ -91,11 +110,25 @@ impl Settings {
 
     /// Applies what [`Self::trust_request`] describes. No file is read again.
     #[must_use]
-    pub fn into_trusted(mut self) -> Self {
+    pub fn into_trusted(self) -> Self {
+        self.merged_again(Merge { trusted: true, ..Merge::default() })
+    }
+
+    /// Applies the repository's hooks, and nothing else that needs trust.
+    #[must_use]
+    pub fn with_untrusted_hooks(self) -> Self {
+        self.merged_again(Merge { trusts_hooks: true, ..Merge::default() })
+    }
+
+    /// Whether a hook is skipped for want of trust.
+    pub fn has_untrusted_hooks(&self) -> bool {
+        self.merged.hooks.len() < self.parsed.hooks.len()
+    }
+
+    fn merged_again(mut self, mut merge: Merge) -> Self {
         if self.is_trusted() {
             return self;
         }
-        let mut merge = Merge { trusted: true, ..Merge::default() };
         self.merged = Merged::new(&self.parsed, &self.repository, &self.network_table, &mut merge);
         self.merged.warnings.splice(..0, self.parsed.report.warnings.iter().cloned());
         self
@@ -229,9 +262,9 @@ impl Merged {
         table: &NetworkTable,
         merge: &mut Merge,
     ) -> Self {
-        let hooks =
-            parsed.hooks.iter().filter(|hook| merge.admits(&hook.origin, || hook.describe()));
-        let hooks = hooks.cloned().collect();
+        let applies =
+            |hook: &&Hook| merge.trusts_hooks || merge.admits(&hook.origin, || hook.describe());
+        let hooks = parsed.hooks.iter().filter(applies).cloned().collect();
         let (mut mcp_servers, untrusted_mcp_servers) = McpFile::merge(&parsed.mcp, merge);
         if let Optional::Read(Some(setup)) = &parsed.worktree_setup {
             merge.admits(&setup.origin, || setup.describe());

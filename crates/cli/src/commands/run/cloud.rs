@@ -90,8 +90,7 @@ pub(super) async fn run(
         moving,
     };
     if args.server.detach {
-        let request =
-            RunRequest { target, prompt: text.map(|_| parts), options, trust: false, model: None };
+        let request = RunRequest::new(target, text.map(|_| parts), options);
         return detach(&cloud, request, is_text, reporter).await;
     }
     let mut driver = Driver {
