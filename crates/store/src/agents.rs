@@ -9,7 +9,7 @@ use sqlx::sqlite::SqliteRow;
 
 use crate::cloud::read_cloud;
 use crate::columns::{if_taken, now, read_spend, read_time};
-use crate::{Cloud, RunStatus, Store, StoreError, Writing};
+use crate::{Cloud, Cursor, RunStatus, Store, StoreError, Writing};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentRecord {
@@ -87,6 +87,34 @@ impl Store {
             }
         }
         Err(StoreError::NoSuchAgent(typed.to_owned()))
+    }
+
+    /// Up to `limit` of a folder's agents that are older than `before`, the newest first, each
+    /// with whether it is archived.
+    pub async fn local_agents(
+        &self,
+        workspace: &Path,
+        include_archived: bool,
+        before: Option<&Cursor>,
+        limit: u32,
+    ) -> Result<Vec<(AgentRecord, bool)>, StoreError> {
+        let (at, id) = Cursor::bounds(before);
+        let query = sqlx::query(select_agents!(
+            "WHERE workspace = $1 AND (created_at, id) < ($2, $3) AND ($4 OR archived_at IS NULL)
+             ORDER BY created_at DESC, id DESC LIMIT $5",
+            "agent.created_at DESC, agent.id DESC"
+        ));
+        let query = query.bind(workspace.to_string_lossy().into_owned()).bind(at).bind(id);
+        let rows = query.bind(include_archived).bind(limit).fetch_all(&self.pool).await?;
+        let read = |row: &SqliteRow| {
+            Ok((read_agent(row)?, row.try_get::<Option<i64>, _>("archived_at")?.is_some()))
+        };
+        rows.iter().map(read).collect()
+    }
+
+    pub async fn is_archived(&self, id: &AgentId) -> Result<bool, StoreError> {
+        let query = sqlx::query_scalar("SELECT archived_at IS NOT NULL FROM agents WHERE id = $1");
+        Ok(query.bind(id.as_str()).fetch_optional(&self.pool).await?.unwrap_or(false))
     }
 
     /// The agents of one workspace or of all, the most recently used first.

@@ -22,7 +22,8 @@ const BUFFER_BYTES: usize = 64 * 1024;
 const GRACE: Duration = Duration::from_secs(5);
 const LINGER: Duration = Duration::from_secs(5);
 
-pub(crate) async fn accept(listener: TcpListener, router: Router, closing: CancellationToken) {
+/// Serves `router` until `closing` is cancelled.
+pub async fn accept(listener: TcpListener, router: Router, closing: CancellationToken) {
     let mut connections = JoinSet::new();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         while connections.try_join_next().is_some() {}

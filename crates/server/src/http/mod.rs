@@ -4,5 +4,5 @@ mod impatient;
 mod listener;
 mod observe;
 
-pub(crate) use listener::accept;
+pub use listener::accept;
 pub(crate) use observe::observe;

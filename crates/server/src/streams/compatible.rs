@@ -112,6 +112,7 @@ impl View for Compatible {
                 }
                 Vec::new()
             }
+            (_, EventBody::Warning { text }) => vec![vec![Frame("warning", json!({"text": text}))]],
             (None, _) => self.turn.own(event),
             (Some(parent), _) => self.turn.of_subagent(parent, event).into_iter().collect(),
         }
@@ -125,9 +126,11 @@ impl View for Compatible {
         let single = match live {
             Live::Reasoning(text) => return pair("thinking", "thinking-delta", text),
             Live::Text(text) => return pair("assistant", "text-delta", text),
-            // These events cannot take text back, so the new reply is only set apart.
-            Live::ReplyDropped { had_text: true } => return self.live(Live::Text("\n\n")),
-            Live::ReplyDropped { had_text: false } => return self.live(Live::Reasoning("\n\n")),
+            // Cursor's events cannot take text back, so there the new reply is only set apart.
+            Live::ReplyDropped { had_text } => {
+                let gap = if had_text { Live::Text("\n\n") } else { Live::Reasoning("\n\n") };
+                return self.live(gap).into_iter().chain([Frame("retry", json!({}))]).collect();
+            }
             Live::ReplyBegan => json!({"type": "step-started", "stepId": turn.steps + 1}),
             Live::ReasoningEnded(at) => {
                 json!({"type": "thinking-completed",

@@ -2,6 +2,7 @@
 
 mod calls;
 mod compatible;
+mod narrator;
 mod native;
 mod position;
 mod pump;
@@ -17,10 +18,12 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use self::compatible::Compatible;
+pub use self::narrator::Narrator;
 use self::native::Native;
 use self::position::{Position, digest};
 use self::pump::Pump;
 use self::teller::Teller;
+pub use self::view::StreamEvent;
 use self::view::View;
 use crate::app::App;
 use crate::auth::Caller;
@@ -132,7 +135,7 @@ async fn open<V: View>(
     last_id: Option<String>,
     view: V,
 ) -> Result<Response, ApiError> {
-    let agent = app.agent(&caller, &id).await?;
+    let agent = app.readable_agent(&caller, &id).await?;
     let run = app.run(&agent, run_id.as_ref().unwrap_or(&agent.record.latest_run_id)).await?;
     let settings = app.config().server();
     let slot = app.streams.open(caller.user.id, settings.max_streams)?;
@@ -166,5 +169,5 @@ async fn open<V: View>(
         ("x-accel-buffering", "no".to_owned()),
         ("x-cursor-stream-retention-seconds", retention.to_string()),
     ];
-    Ok((headers, pump.start(caller, agent.cloud.owner, slot)).into_response())
+    Ok((headers, pump.start(caller, agent.cloud, slot)).into_response())
 }

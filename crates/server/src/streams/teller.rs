@@ -7,14 +7,14 @@ use drover_protocol::{Block, CallId, Event, EventBody};
 use jiff::Timestamp;
 
 use super::position::{Position, Reply, Sent, Stage};
-use super::view::{self, Live, View};
+use super::view::{self, Live, StreamEvent, View};
 use crate::wire::objects::Run;
 
 pub(super) struct Teller<V> {
     pub view: V,
     pub position: Position,
     /// What waits to be written.
-    pub out: String,
+    pub out: Vec<StreamEvent>,
     /// The last event after which any earlier draft is stale.
     settled_seq: u64,
     running_calls: HashSet<CallId>,
@@ -22,7 +22,7 @@ pub(super) struct Teller<V> {
 
 impl<V: View> Teller<V> {
     pub(super) fn new(view: V, position: Position) -> Self {
-        Self { view, position, out: String::new(), settled_seq: 0, running_calls: HashSet::new() }
+        Self { view, position, out: Vec::new(), settled_seq: 0, running_calls: HashSet::new() }
     }
 
     /// Takes in an event that the client has already.

@@ -45,12 +45,30 @@ pub(super) trait View: Send + 'static {
     fn archived(&mut self) -> Piece;
 }
 
+/// One event of a stream, with the id after which a client can resume.
+#[derive(Clone, Debug)]
+pub struct StreamEvent {
+    pub id: Option<String>,
+    pub name: String,
+    pub data: Value,
+}
+
+pub(super) fn write(out: &mut Vec<StreamEvent>, id: Option<&Position>, piece: Piece) {
+    out.extend(piece.into_iter().map(|Frame(name, data)| StreamEvent {
+        id: id.map(Position::to_string),
+        name: name.to_owned(),
+        data,
+    }));
+}
+
 /// Some clients need exactly these line feeds and spaces.
-pub(super) fn write(out: &mut String, id: Option<&Position>, piece: Piece) {
-    for Frame(name, data) in piece {
+pub(super) fn render(events: Vec<StreamEvent>) -> String {
+    let mut text = String::new();
+    for StreamEvent { id, name, data } in events {
         if let Some(id) = id {
-            let _ = writeln!(out, "id: {id}");
+            let _ = writeln!(text, "id: {id}");
         }
-        let _ = write!(out, "event: {name}\ndata: {data}\n\n");
+        let _ = write!(text, "event: {name}\ndata: {data}\n\n");
     }
+    text
 }

@@ -56,6 +56,10 @@ impl Running {
         assert_contains(&self.stderr.text(), text);
     }
 
+    pub(crate) fn stderr_so_far(&self) -> String {
+        self.stderr.text()
+    }
+
     pub(crate) fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
