@@ -3,9 +3,13 @@
 
 mod support;
 
+mod acp;
 mod agents;
+mod automations;
 mod backup;
+mod bench;
 mod best_of;
+mod bridge;
 mod cloud;
 mod compaction;
 mod context;
@@ -17,6 +21,7 @@ mod engine;
 mod help;
 mod hooks;
 mod limits;
+mod managing;
 mod mcp;
 mod network;
 mod output;
@@ -25,6 +30,7 @@ mod permissions;
 mod questions;
 mod resume;
 mod sandbox;
+mod sdk;
 mod serve;
 mod shell;
 mod signals;
