@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover_protocol::UserId;
+use drover_protocol::{Source, UserId};
 use drover_store::Principal;
 use url::Url;
 
@@ -20,6 +20,8 @@ pub(crate) struct Caller {
     key: String,
     /// Where this caller finds the server.
     pub base_url: String,
+    /// What the runs that it starts are counted under.
+    pub source: Source,
 }
 
 pub(crate) struct Admin(pub Caller);
@@ -57,7 +59,8 @@ impl FromRequestParts<App> for Caller {
         let settings = app.config().server();
         app.rates.count(&principal.key_id, settings.requests_a_minute)?;
         let reached_at = settings.public_url.is_none().then(|| origin(request)).flatten();
-        Ok(Self { principal, key, base_url: reached_at.unwrap_or_else(|| app.base_url.clone()) })
+        let base_url = reached_at.unwrap_or_else(|| app.base_url.clone());
+        Ok(Self { principal, key, base_url, source: claimed_source(request) })
     }
 }
 
@@ -79,7 +82,7 @@ async fn authenticate(app: &App, key: &str) -> Result<Principal, ApiError> {
     })
 }
 
-fn presented_key(request: &Parts) -> Option<String> {
+pub(crate) fn presented_key(request: &Parts) -> Option<String> {
     let (scheme, value) = request.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     match scheme.to_ascii_lowercase().as_str() {
         "bearer" => Some(value.trim().to_owned()),
@@ -88,6 +91,15 @@ fn presented_key(request: &Parts) -> Option<String> {
             login.split(':').next().map(str::to_owned)
         }
         _ => None,
+    }
+}
+
+/// Only a client's own word, so it can never be a source that the server vouches for.
+fn claimed_source(request: &Parts) -> Source {
+    match request.headers.get("x-cursor-client-type").map(|kind| kind.as_bytes()) {
+        Some(b"sdk") => Source::Sdk,
+        Some(b"bench") => Source::Bench,
+        _ => Source::Api,
     }
 }
 

@@ -2,8 +2,8 @@
 
 use drover_config::Inline;
 use drover_engine::Steered;
-use drover_protocol::{CloudSpec, Confidential, Part, RepoSpec, RunOptions, text_of};
-use drover_store::{NewCloudAgent, NewRun, RunRecord, StoreError};
+use drover_protocol::{CloudSpec, Confidential, Part, RepoSpec, RunOptions, Source, text_of};
+use drover_store::{NewCloudAgent, NewRun, NewSteer, RunRecord, StoreError};
 
 use crate::app::{App, CloudAgent};
 use crate::auth::Caller;
@@ -12,6 +12,7 @@ use crate::idempotency::{Claim, Idempotency};
 use crate::outbound::reach;
 use crate::wire::check_length;
 use crate::wire::extras::{self, McpServer};
+use crate::wire::offer::Offer;
 use crate::wire::prompt::Prompt;
 use crate::wire::requests::{self, CreateAgent, CreateRun, Env};
 
@@ -57,8 +58,16 @@ pub(crate) async fn follow_up(
     check_grants(app, caller, &agent.cloud.spec.repos).await?;
     let latest = app.store().run(&agent.record.latest_run_id).await?;
     let CreateRun { model, mode, run_mode, limits, .. } = request;
+    let CreateRun { tools, disallowed_tools, system_prompt, tuned, .. } = request;
+    let offer = Offer { tools, disallowed_tools, system_prompt, tuned };
+    let mut before = offer.over(latest.options)?;
+    match &mut before.assignment {
+        // The answer is for the caller, and not for the thread that woke the bot.
+        Some(assignment) => assignment.was_asked = false,
+        None => before.source = caller.source,
+    }
     let run = NewRun {
-        options: requests::run_options(&latest.options, model, mode, run_mode, limits)?,
+        options: requests::run_options(&before, model, mode, run_mode, limits)?,
         confidential: Confidential {
             variables: extras::variables("envVars", request.env_vars)?,
             mcp_servers: inline(request.mcp_servers, &agent.cloud.spec)?,
@@ -90,17 +99,8 @@ pub(crate) async fn steer(
     }
     check_grants(app, caller, &agent.cloud.spec.repos).await?;
     let message = prompt.into_parts(app, reach(&caller.user)).await?;
-    let steered = app.engine.steer(id, message).await.map_err(|error| refusal(app, error))?;
-    let (run, is_taken) = match &steered {
-        Steered::Taken(run) => (Some(run), true),
-        Steered::Queued(run) => (run.as_ref(), false),
-    };
-    // The message is stored, so an error now would only have it sent again.
-    if let Some(key) = &claim.key
-        && let Err(cause) = app.store().add_receipt(key, id, run, is_taken).await
-    {
-        tracing::error!(%cause, "cannot remember an idempotency key");
-    }
+    let steer = NewSteer { message, request_key: claim.key.clone(), claim: None };
+    let steered = app.engine.steer(id, steer).await.map_err(|error| refusal(app, error))?;
     app.audit(caller, "run.steer", id.as_str()).await;
     Ok(steered)
 }
@@ -119,7 +119,8 @@ async fn new_agent(
     webhook: Option<Webhook>,
 ) -> Result<(NewCloudAgent, NewRun), ApiError> {
     let variables = extras::variables("envVars", request.env_vars)?;
-    if request.agent_id.is_some() && !variables.is_empty() {
+    // A bridge has named the agent to its caller before the first run.
+    if request.agent_id.is_some() && !variables.is_empty() && caller.source != Source::Sdk {
         return Err(ApiError::invalid("`agentId` cannot be given with `envVars`"));
     }
     let id = requests::agent_id(request.agent_id)?;
@@ -157,8 +158,11 @@ async fn new_agent(
         webhook_secret: webhook_secret.flatten(),
     };
     let CreateAgent { model, mode, run_mode, limits, .. } = request;
+    let CreateAgent { tools, disallowed_tools, system_prompt, tuned, .. } = request;
+    let offer = Offer { tools, disallowed_tools, system_prompt, tuned };
+    let first = offer.over(RunOptions { source: caller.source, ..RunOptions::default() })?;
     let run = NewRun {
-        options: requests::run_options(&RunOptions::default(), model, mode, run_mode, limits)?,
+        options: requests::run_options(&first, model, mode, run_mode, limits)?,
         confidential: Confidential {
             variables: extras::variables("runEnvVars", request.run_env_vars)?,
             ..Confidential::default()

@@ -40,7 +40,6 @@ pub(crate) fn variables(
 /// Either `command`, which runs in the sandbox, or `url`.
 #[derive(Deserialize, Serialize, ToSchema)]
 pub(crate) struct McpServer {
-    #[serde(skip_serializing)]
     name: String,
     #[serde(rename = "type")]
     kind: Option<McpKind>,
@@ -75,7 +74,9 @@ pub(crate) fn mcp_servers(given: Vec<McpServer>) -> Result<McpServers, ApiError>
             (None | Some(McpKind::Http | McpKind::Sse), None, Some(url)) if !url.is_empty() => {}
             _ => return Err(invalid("give `command` for stdio, or `url` for http and sse")),
         }
-        if servers.insert(server.name.clone(), without_nulls(json!(server))).is_some() {
+        let mut entry = json!(server);
+        entry["name"] = Value::Null;
+        if servers.insert(server.name, without_nulls(entry)).is_some() {
             return Err(invalid("another server has this name"));
         }
     }

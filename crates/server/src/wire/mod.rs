@@ -4,6 +4,7 @@
 
 pub(crate) mod extras;
 pub(crate) mod objects;
+pub(crate) mod offer;
 pub(crate) mod prompt;
 pub(crate) mod requests;
 

@@ -136,6 +136,17 @@ pub(crate) struct Run {
     pub error: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub git: Option<Git>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<RunModel>,
+    /// Once it has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Tokens>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RunModel {
+    /// `provider/model`, even if an alias was asked for.
+    id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Serialize, ToSchema)]
@@ -161,6 +172,8 @@ struct GitBranch {
     repo_url: String,
     branch: String,
     commit: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pr_url: Option<String>,
 }
 
 impl Status {
@@ -182,10 +195,11 @@ impl Run {
             Some(Outcome::Error(failure)) => (None, Some(failure)),
             Some(Outcome::Cancelled) | None => (None, None),
         };
-        let branch = |Branch { repo_url, name, commit }| GitBranch {
+        let branch = |Branch { repo_url, name, commit, pr_url }| GitBranch {
             repo_url: repo_url.trim_start_matches("https://").to_owned(),
             branch: name,
             commit,
+            pr_url,
         };
         let branches: Vec<_> = branches.iter().cloned().map(branch).collect();
         Self {
@@ -198,6 +212,8 @@ impl Run {
             result: result.filter(|answer| !answer.is_empty()),
             error,
             git: (!branches.is_empty()).then_some(Git { branches }),
+            model: run.options.model.clone().map(|id| RunModel { id }),
+            usage: run.status.has_ended().then(|| run.spend.usage.into()),
         }
     }
 }

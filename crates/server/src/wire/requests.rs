@@ -55,6 +55,14 @@ pub(crate) struct CreateAgent {
     pub mode: Option<Mode>,
     pub run_mode: Option<Oversight>,
     pub limits: Option<RunLimits>,
+    /// The only built-in tools on offer.
+    pub tools: Option<Vec<String>>,
+    /// Tools of any kind that are not on offer.
+    pub disallowed_tools: Option<Vec<String>>,
+    /// Takes the place of Drover's own system prompt.
+    pub system_prompt: Option<String>,
+    /// For an SDK's run: give the model the `edit_tool` of config.toml, not the one that all get.
+    pub tuned: Option<bool>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -71,6 +79,14 @@ pub(crate) struct CreateRun {
     pub mode: Option<Mode>,
     pub run_mode: Option<Oversight>,
     pub limits: Option<RunLimits>,
+    /// The only built-in tools on offer.
+    pub tools: Option<Vec<String>>,
+    /// Tools of any kind that are not on offer.
+    pub disallowed_tools: Option<Vec<String>>,
+    /// Takes the place of Drover's own system prompt.
+    pub system_prompt: Option<String>,
+    /// For an SDK's run: give the model the `edit_tool` of config.toml, not the one that all get.
+    pub tuned: Option<bool>,
 }
 
 /// `steer` hands the prompt to the run at work, or else makes it the next run.
@@ -175,14 +191,16 @@ impl CreateAgent {
             mode: None,
             run_mode: None,
             limits: None,
+            tools: None,
+            disallowed_tools: None,
+            system_prompt: None,
+            tuned: None,
         }
     }
 
     /// What is accepted and has no effect.
     pub(crate) fn warnings(&self) -> Vec<&'static str> {
-        let no_pr = "`autoCreatePR` is stored, but Drover does not open pull requests yet";
-        let no_pr = (self.auto_create_pr == Some(true)).then_some(no_pr);
-        no_pr.into_iter().chain(self.model.as_ref().and_then(ModelChoice::warning)).collect()
+        Vec::from_iter(self.model.as_ref().and_then(ModelChoice::warning))
     }
 }
 
@@ -194,6 +212,10 @@ impl CreateRun {
             ("mode", self.mode.is_some()),
             ("runMode", self.run_mode.is_some()),
             ("limits", self.limits.is_some()),
+            ("tools", self.tools.is_some()),
+            ("disallowedTools", self.disallowed_tools.is_some()),
+            ("systemPrompt", self.system_prompt.is_some()),
+            ("tuned", self.tuned.is_some()),
             ("envVars", self.env_vars.is_some_and(|given| !given.is_empty())),
             ("mcpServers", self.mcp_servers.is_some_and(|given| !given.is_empty())),
         ];
@@ -285,5 +307,7 @@ pub(crate) fn run_options(
         },
         force: false,
         limits: Limits { timeout_ms, max_cost_usd, max_tokens },
+        checkout: None,
+        ..before.clone()
     })
 }
