@@ -1,0 +1,21 @@
+/** Without the fields that are `undefined`, so that spreading it overwrites nothing. */
+export function compact<T extends object>(fields: T): T {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as T;
+}
+
+export function mapValues<T, U>(
+  record: Record<string, T> | undefined,
+  convert: (value: T) => U,
+): Record<string, U> | undefined {
+  const entries = Object.entries(record ?? {}).map(([name, value]) => [name, convert(value)]);
+  return record && Object.fromEntries(entries);
+}
+
+/** `undefined` if `text` is not JSON. */
+export function parseJson<T>(text: string): T | undefined {
+  try {
+    return JSON.parse(text) ?? undefined;
+  } catch {
+    return undefined;
+  }
+}
