@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::programs::{Program, search_path};
+use crate::programs::{Program, locations, search_path};
 use crate::{cargo, succeed};
 
 struct Suite {
@@ -40,6 +40,30 @@ const SUITES: &[Suite] = &[
         variable: None,
     },
     Suite {
+        name: "sdk",
+        when: When::Quick,
+        programs: &[Program::Locked("packages/sdk"), Program::Node("tsx@4.23.16")],
+        variable: None,
+    },
+    Suite {
+        name: "github",
+        when: When::Quick,
+        programs: &[
+            Program::Node("@octokit/openapi@24.0.0"),
+            Program::Node("@octokit/webhooks-examples@7.6.1"),
+            Program::Node("@octokit/graphql-schema@16.0.0"),
+            Program::Node("graphql@16.15.0"),
+            Program::Node("ajv@8.20.0"),
+        ],
+        variable: None,
+    },
+    Suite {
+        name: "emulate",
+        when: When::All,
+        programs: &[Program::Conda("nodejs=24"), Program::Node("emulate@0.12.2")],
+        variable: None,
+    },
+    Suite {
         name: "registries",
         when: When::All,
         programs: &[Program::Python("uv==0.9.5"), Program::Node("pnpm@10.18.3")],
@@ -52,6 +76,7 @@ const SUITES: &[Suite] = &[
         variable: Some(SHARED),
     },
     Suite { name: "lfs", when: When::All, programs: &[Program::Debian("git-lfs")], variable: None },
+    Suite { name: "disk", when: When::Quick, programs: &[], variable: None },
     Suite { name: "stalls", when: When::All, programs: &[], variable: None },
     Suite {
         name: "llama",
@@ -97,6 +122,6 @@ fn named(name: &str) -> Result<&'static Suite> {
 fn ignored_tests() -> Result<Command> {
     let mut cargo = cargo();
     cargo.args(["test", "--workspace", "--no-fail-fast", "--test", "it", "--", "--ignored"]);
-    cargo.env("PATH", search_path()?);
+    cargo.env("PATH", search_path()?).envs(locations());
     Ok(cargo)
 }

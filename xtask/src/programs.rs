@@ -7,21 +7,30 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::{succeed, target_dir};
+use crate::{root, succeed, target_dir};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Program {
     Python(&'static str),
     Node(&'static str),
+    /// Kept off `PATH`, where it would hide the system's own from the other suites.
+    Conda(&'static str),
     /// A program that must be among the system's own, where a server's sandbox can see it.
     Debian(&'static str),
+    /// A folder of the checkout, whose package-lock.json says what it needs.
+    Locked(&'static str),
 }
 
 impl Program {
     pub(crate) fn install(self) -> Result<()> {
-        let (Self::Python(package) | Self::Node(package) | Self::Debian(package)) = self;
+        let (Self::Python(package)
+        | Self::Node(package)
+        | Self::Conda(package)
+        | Self::Debian(package)
+        | Self::Locked(package)) = self;
         let marker = folder().join("installed").join(package.replace('/', "+"));
-        if marker.exists() {
+        // A lockfile can change under the same name.
+        if marker.exists() && !matches!(self, Self::Locked(_)) {
             return Ok(());
         }
         eprintln!("Installing {package}");
@@ -29,7 +38,9 @@ impl Program {
         match self {
             Self::Python(_) => install_python(package).context("it needs Python 3 with venv")?,
             Self::Node(_) => install_node(package).context("it needs Node 20 or newer, and npm")?,
+            Self::Conda(_) => install_conda(package).context("it needs micromamba")?,
             Self::Debian(_) => install_debian(package).context("install it yourself")?,
+            Self::Locked(_) => install_locked(package).context("it needs Node 20 or newer")?,
         }
         Ok(fs::write(marker, "")?)
     }
@@ -40,6 +51,14 @@ pub(crate) fn search_path() -> Result<OsString> {
     let ours = [folder().join("python/bin"), folder().join("node/node_modules/.bin")];
     let theirs = std::env::var_os("PATH").unwrap_or_default();
     Ok(std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&theirs)))?)
+}
+
+/// Variables that tell the tests where the rest is.
+pub(crate) fn locations() -> [(&'static str, PathBuf); 2] {
+    [
+        ("NODE_PATH", folder().join("node/node_modules")),
+        ("DROVER_E2E_CONDA", folder().join("conda")),
+    ]
 }
 
 fn folder() -> PathBuf {
@@ -58,6 +77,18 @@ fn install_python(package: &str) -> Result<()> {
 fn install_node(package: &str) -> Result<()> {
     let flags = ["install", "--no-audit", "--no-fund", "--loglevel=error", "--prefix"];
     succeed(Command::new("npm").args(flags).arg(folder().join("node")).arg(package))
+}
+
+fn install_locked(folder: &str) -> Result<()> {
+    let flags = ["ci", "--no-audit", "--no-fund", "--loglevel=error", "--prefer-offline"];
+    succeed(Command::new("npm").args(flags).current_dir(root().join(folder)))
+}
+
+fn install_conda(package: &str) -> Result<()> {
+    let prefix = folder().join("conda");
+    let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
+    let flags = [verb, "--yes", "--quiet", "--channel", "conda-forge", "--prefix"];
+    succeed(Command::new("micromamba").args(flags).arg(prefix).arg(package))
 }
 
 fn install_debian(package: &str) -> Result<()> {
