@@ -36,6 +36,16 @@ impl Errand<'_> {
         adjust: impl FnOnce(Spec) -> Result<Spec, RunError>,
         on_output: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Done, RunError> {
+        self.run_within(PATIENCE, command, adjust, on_output).await
+    }
+
+    pub(crate) async fn run_within(
+        self,
+        patience: Duration,
+        command: &str,
+        adjust: impl FnOnce(Spec) -> Result<Spec, RunError>,
+        on_output: &(dyn Fn(&str) + Send + Sync),
+    ) -> Result<Done, RunError> {
         let Self { runner, settings, workspace, run_mode } = self;
         let (home, config) = (runner.home(), runner.config());
         let temp = worktrees(home, config).confinement().scratch()?;
@@ -56,7 +66,7 @@ impl Errand<'_> {
         });
         let sandbox = Sandbox::start(spec.egress(egress)).await?;
         let JobReport { exit, output, undone } =
-            sandbox.shell(command).await?.wait(PATIENCE, on_output).await?;
+            sandbox.shell(command).await?.wait(patience, on_output).await?;
         let undone = undone.iter().map(|path| format!("{path} is protected, and was put back"));
         let mut warnings: Vec<_> = undone.chain(sandbox.shutdown().await).collect();
         warnings.append(&mut refused.lock().unwrap_or_else(PoisonError::into_inner));
@@ -65,7 +75,8 @@ impl Errand<'_> {
             Some(Exit::Code(0)) => None,
             Some(Exit::Code(code)) => Some(format!("failed with status {code}")),
             Some(Exit::Signal(signal)) => Some(format!("was ended by signal {signal}")),
-            None => Some(format!("was stopped after {} minutes", PATIENCE.as_secs() / 60)),
+            None if patience.as_secs() < 120 => Some(format!("was stopped after {patience:?}")),
+            None => Some(format!("was stopped after {} minutes", patience.as_secs() / 60)),
         };
         let end = if output.omitted_bytes == 0 { output.head } else { output.tail };
         let lines: Vec<_> = end.lines().collect();

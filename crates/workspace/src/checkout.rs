@@ -11,7 +11,8 @@ use crate::git::{self, INERT};
 use crate::{Result, WorkspaceError};
 
 /// Set when a git hook starts Drover. They would lead git to that hook's repository.
-const REDIRECTIONS: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+pub(crate) const REDIRECTIONS: [&str; 4] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
 #[derive(Clone, Debug)]
 pub struct Checkout {

@@ -12,17 +12,19 @@ mod git;
 mod install;
 mod merge;
 mod snapshot;
+mod specimen;
 mod worktree;
 
 pub use changes::{Changes, FileChange};
 pub use checkout::Checkout;
 pub use cloud::{
-    Artifact, CloudError, Collected, MayUse, Order, Save, Saved, Transfer, Upstream, Workspace,
-    Workspaces, pull,
+    Artifact, BeforePush, CloudError, Collected, MayUse, Order, Save, Saved, Tokens, Transfer, Upstream,
+    Workspace, Workspaces, pull,
 };
 pub use error::WorkspaceError;
 pub use git::Confinement;
 pub use merge::Conflict;
+pub use specimen::{Cut, Sample, Shelf, Specimen};
 pub use worktree::{Applied, Hold, Name, Removed, Start, Worktree, Worktrees};
 
 type Result<T, E = WorkspaceError> = std::result::Result<T, E>;

@@ -123,7 +123,11 @@ impl Cloud<'_> {
     }
 }
 
-async fn upload(client: &Client, bytes: Vec<u8>, preview: &Preview) -> Result<String, CliError> {
+pub(super) async fn upload(
+    client: &Client,
+    bytes: Vec<u8>,
+    preview: &Preview,
+) -> Result<String, CliError> {
     preview.takes(bytes.len())?;
     let request = client.request(Method::POST, client.url(&["v1", "transfers"], &[]));
     let request = request.header(CONTENT_TYPE, "application/octet-stream").body(bytes);

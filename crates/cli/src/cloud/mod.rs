@@ -1,6 +1,7 @@
 //! Runs on a server, made to look to the driver like runs here.
 
 mod agents;
+mod arena;
 mod departure;
 mod follow;
 mod stream;
@@ -14,6 +15,7 @@ use drover_runner::{Attendant, RunReport, RunRequest, Runner, Target};
 use serde_json::{Value, json};
 
 pub(crate) use self::agents::{Preview, Wish};
+pub(crate) use self::arena::ServerArena;
 pub(crate) use self::departure::{Route, staying};
 use self::follow::Follower;
 use crate::client::Client;

@@ -117,6 +117,7 @@ impl Args {
             mode: if self.plan { AgentMode::Plan } else { self.mode.unwrap_or_default() },
             force: self.force,
             limits,
+            ..RunOptions::default()
         })
     }
 }
@@ -157,7 +158,7 @@ fn run_mode() -> impl TypedValueParser<Value = RunMode> {
         .try_map(|name| serde_json::from_value::<RunMode>(name.into()))
 }
 
-fn milliseconds(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn milliseconds(text: &str) -> Result<u64, &'static str> {
     let text = text.trim();
     let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
     let duration = format!("{text}{unit}").parse::<SignedDuration>().ok();
@@ -165,7 +166,7 @@ fn milliseconds(text: &str) -> Result<u64, &'static str> {
     milliseconds.filter(|it| *it > 0).ok_or("write a time above 0, such as 90, 90s, 5m or 1h30m")
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let dollars = text.trim().trim_start_matches('$').parse::<f64>().ok();
     dollars
         .filter(|it| it.is_finite() && *it > 0.0)
