@@ -1,4 +1,4 @@
-// The bridge's life, and its caller's.
+// What ends with the calling program, and what does not.
 
 import assert from "node:assert/strict";
 import { randomInt } from "node:crypto";
@@ -7,15 +7,19 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Agent } from "@drover/sdk";
-import { latch, type Step } from "./support/model.js";
+import { latch, NEVER, type Step } from "./support/model.js";
 import * as world from "./support/world.js";
 
-const { bridgesOf, firstLine, folder, it, model, processes, start, until } = world;
-const CALLER = fileURLToPath(new URL("programs/caller.js", import.meta.url));
+const { bridgesOf, firstLine, folder, it, model, processes, serve, start, until } = world;
+
+function launch(program: string, ...args: string[]) {
+  const path = fileURLToPath(new URL(`programs/${program}.js`, import.meta.url));
+  const child = start(process.execPath, [path, ...args]);
+  return { child, exited: once(child, "exit") };
+}
 
 async function caller(...steps: Step[]) {
-  const child = start(process.execPath, [CALLER, model.script(...steps).prompt, folder()]);
-  const exited = once(child, "exit");
+  const { child, exited } = launch("caller", model.script(...steps).prompt, folder());
   const agentId = await firstLine(child);
   const [bridge] = bridgesOf(child.pid);
   assert(bridge);
@@ -39,6 +43,14 @@ it("the caller's death stops its agents and their commands", async () => {
   child.kill("SIGKILL");
   await until(() => processes(command).length === 0 && !hasBridge());
   assert.equal((await Agent.listRuns(agentId)).items[0]?.status, "cancelled");
+});
+
+it("a program that has closed a cloud agent ends, and the run goes on", async () => {
+  await serve();
+  const { child, exited } = launch("launcher", model.script({ text: ["Working", NEVER] }).prompt);
+  const agentId = await firstLine(child);
+  assert.deepEqual(await exited, [0, null]);
+  assert.equal((await Agent.get(agentId)).status, "running");
 });
 
 it("100 agents at once share one bridge", async () => {
