@@ -121,6 +121,10 @@ impl Connector for Slack {
         match (&self.app_token, &self.settings.app_token_env) {
             (Some(token), _) => self.keep_socket(token, sink).await,
             (None, Some(name)) => tracing::warn!("{name} is not set, so Socket Mode is off"),
+            (None, None) if self.signing_secret.is_none() => {
+                let name = &self.settings.signing_secret_env;
+                tracing::warn!("{name} is not set, so every event from Slack is refused");
+            }
             (None, None) => {}
         }
     }

@@ -16,6 +16,9 @@ use tokio::sync::Notify;
 use super::arithmetic::{Call, Grant};
 use super::caps::{Cap, Scope, caps};
 
+/// Enough for nearly any step. Some models could write four times as much.
+const MODEST_OUTPUT_TOKENS: u64 = 32_000;
+
 /// How many of this process's calls hold money in each account. Only those are worth waiting for.
 static IN_FLIGHT: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 static LANDED: Notify = Notify::const_new();
@@ -128,6 +131,13 @@ impl Terms {
         accounts: &[String],
         balances: &[Balance],
     ) -> Result<(Option<Spend>, Option<Failure>), Failure> {
+        // A hold of most of what is left would keep other runs waiting, and a crash would lose it.
+        let double = Call { wanted: call.wanted.saturating_mul(2), ..call };
+        let is_tight =
+            |cap: &Cap| cap.allows(double, &balances[cap.scope as usize]) < double.wanted;
+        let most = if self.caps.iter().any(is_tight) { MODEST_OUTPUT_TOKENS } else { u64::MAX };
+        let call = Call { wanted: call.wanted.min(most), ..call };
+
         let in_flight = lock(&IN_FLIGHT);
         let allowances = self.caps.iter().map(|cap| {
             let account = cap.scope as usize;
