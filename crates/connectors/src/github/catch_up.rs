@@ -18,6 +18,8 @@ const BOOKMARK: &str = "catch-up";
 const ANY: &str = "*";
 /// A delivery can be listed well after its time.
 const OVERLAP: SignedDuration = SignedDuration::from_mins(10);
+/// Fewer than the longest list that is read, so that a long outage cannot stop every round.
+const MOST_ATTEMPTS: usize = 9_000;
 pub(super) const HOOK_PATH: &str = "/hooks/github";
 
 #[derive(Deserialize)]
@@ -123,8 +125,15 @@ async fn fetch_failed(
     sink: &dyn Sink,
 ) -> Result<(), Setback> {
     let path = format!("{hook}/deliveries");
-    let is_recent = |attempt: &Attempt| attempt.delivered_at >= since;
+    let mut count = 0;
+    let is_recent = |attempt: &Attempt| {
+        count += 1;
+        attempt.delivered_at >= since && count <= MOST_ATTEMPTS
+    };
     let attempts = client.list_while(Listing(&path, None), &mut None, is_recent).await?;
+    if attempts.len() == MOST_ATTEMPTS {
+        tracing::warn!("only GitHub's last {MOST_ATTEMPTS} deliveries were searched for failures");
+    }
     let arrived = attempts.iter().filter(|attempt| (200..300).contains(&attempt.status_code));
     let arrived: HashSet<_> = arrived.map(|attempt| attempt.guid.as_str()).collect();
     for Attempt { id, guid, event, .. } in attempts.iter().rev() {

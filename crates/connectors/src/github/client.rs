@@ -87,7 +87,7 @@ impl<'a> Client<'a> {
         &self,
         Listing(path, key): Listing<'_>,
         etag: &mut Option<String>,
-        wanted: impl Fn(&T) -> bool,
+        mut wanted: impl FnMut(&T) -> bool,
     ) -> Result<Vec<T>, ServiceError> {
         let (route, query) = path.split_once('?').unwrap_or((path, ""));
         let first =

@@ -195,22 +195,24 @@ fn write(desk: &mut Desk<'_>, asked: &Asked) -> Result<(Value, Vec<News>), Inval
 }
 
 fn page(state: &State, asked: &Asked, key: Option<&str>, items: &[Value]) -> Reply {
+    let (path, query) = asked.visit.path.split_once('?').unwrap_or((&asked.visit.path, ""));
+    let place = match path.rsplit('/').next() {
+        Some("deliveries") => "cursor",
+        Some("activity") => "after",
+        _ => "page",
+    };
     let number = |name, usual| asked.query(name).and_then(|it| it.parse().ok()).unwrap_or(usual);
     let size: usize = number("per_page", 30).min(state.page_size.unwrap_or(100));
-    let page = number("page", 1);
+    let page = number(place, 1);
     let shown = items.chunks(size).nth(page - 1).unwrap_or_default();
     let reply = with_status(200, &key.map_or(json!(shown), |key| json!({key: shown})));
     if items.len() <= page * size {
         return reply;
     }
-    let (path, query) = asked.visit.path.split_once('?').unwrap_or((&asked.visit.path, ""));
-    let query: String =
-        query.split('&').filter(|it| !it.starts_with("page=")).flat_map(|it| [it, "&"]).collect();
-    with(
-        reply,
-        "link",
-        format!("<{}{API}{path}?{query}page={}>; rel=\"next\"", state.url, page + 1),
-    )
+    let kept: String =
+        query.split('&').filter(|it| !it.starts_with(place)).flat_map(|it| [it, "&"]).collect();
+    let next = format!("{}{API}{path}?{kept}{place}={}", state.url, page + 1);
+    with(reply, "link", format!("<{next}>; rel=\"next\""))
 }
 
 /// Logs lie with another company, which must not be sent the token.
