@@ -5,6 +5,7 @@ use std::io;
 
 use drover_bot::{Problems, RegistryError};
 use drover_config::ConfigError;
+use drover_engine::EngineError;
 use drover_protocol::Outcome;
 use drover_runner::RunError;
 use drover_sandbox::SandboxError;
@@ -74,6 +75,12 @@ impl From<StoreError> for CliError {
         let mistyped = matches!(error, StoreError::NoSuchAgent(_) | StoreError::AmbiguousAgent(_));
         let exit = if mistyped { Exit::Usage } else { Exit::Failed };
         Self { exit, message: error.to_string(), help: error.help() }
+    }
+}
+
+impl From<EngineError> for CliError {
+    fn from(error: EngineError) -> Self {
+        Self { exit: Exit::Failed, message: error.to_string(), help: error.help() }
     }
 }
 

@@ -1,11 +1,10 @@
 //! The engine's life: starting, pausing and draining.
 
 use std::collections::HashMap;
-use std::fs::{File, TryLockError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use drover_config::{Config, Home};
+use drover_config::Config;
 use drover_connectors::Connectors;
 use drover_protocol::{AgentId, Spend, UserId};
 use drover_runner::{CloudRunner, Logins, Runner};
@@ -18,12 +17,10 @@ use crate::feed::Feeds;
 use crate::reserve::Reserve;
 use crate::schedule::{Live, Schedule};
 use crate::turns::Turns;
-use crate::{EngineError, Progress, housekeeping, lock};
+use crate::{EngineError, HomeLock, Progress, housekeeping, lock};
 
 /// How long a run that is told to stop is waited for.
 pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(10);
-/// A server that was just killed takes a moment to let go of its lock.
-const LOCK_TRIES: u32 = 40;
 
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Shared>);
@@ -40,7 +37,7 @@ pub(crate) struct Shared {
     pub(crate) reserve: Reserve,
     /// Stops the outbox with the engine.
     _outbox: DropGuard,
-    _home_lock: File,
+    _home_lock: HomeLock,
 }
 
 /// All but the first two count from the start of the process.
@@ -59,11 +56,11 @@ pub struct Stats {
 
 impl Engine {
     /// Takes up every run that was accepted and has not ended.
-    pub async fn start(runner: Arc<Runner>) -> Result<Self, EngineError> {
+    pub async fn start(runner: Arc<Runner>, home_lock: HomeLock) -> Result<Self, EngineError> {
         let dropped = CancellationToken::new();
         let engine = Self(Arc::new(Shared {
             _outbox: dropped.clone().drop_guard(),
-            _home_lock: lock_home(runner.home()).await?,
+            _home_lock: home_lock,
             unrecorded: Mutex::default(),
             reserve: Reserve::in_folder(runner.home().data_dir()),
             runner: CloudRunner::new(runner),
@@ -139,6 +136,7 @@ impl Engine {
             } else {
                 engine.store().set_paused(bot.as_deref(), false).await?;
                 lock(&engine.0.schedule).paused.remove(&bot);
+                engine.wake_outbox();
                 engine.dispatch();
             }
             Ok(())
@@ -195,19 +193,4 @@ async fn wait_for(attempts: &[Live], patience: Duration) {
         }
     };
     let _ = tokio::time::timeout(patience, all_done).await;
-}
-
-/// Two servers would each take the other's runs for abandoned.
-async fn lock_home(home: &Home) -> Result<File, EngineError> {
-    let path = home.data_dir().join("server.lock");
-    let fault = |cause| EngineError::Lock { path: path.clone(), cause };
-    let file = File::options().create(true).append(true).open(&path).map_err(fault)?;
-    for _ in 0..LOCK_TRIES {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(25)).await,
-            Err(TryLockError::Error(cause)) => return Err(fault(cause)),
-        }
-    }
-    Err(EngineError::HomeInUse(home.data_dir().to_owned()))
 }

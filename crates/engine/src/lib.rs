@@ -7,6 +7,7 @@ mod attempt;
 mod engine;
 mod error;
 mod feed;
+mod home_lock;
 mod housekeeping;
 mod requests;
 mod reserve;
@@ -16,6 +17,7 @@ mod turns;
 pub use engine::{Engine, Stats};
 pub use error::EngineError;
 pub use feed::{Draft, Output, Progress};
+pub use home_lock::HomeLock;
 pub use requests::Steered;
 
 /// Whatever these locks guard stays whole if a holder panics.

@@ -19,7 +19,7 @@ CREATE TABLE bot_revisions (
     number     BIGINT NOT NULL,
     sealed     TEXT NOT NULL,
     author     BIGINT REFERENCES users (id),
-    personal   BOOLEAN NOT NULL,
+    runs_as    BIGINT NOT NULL REFERENCES users (id),
     note       TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     PRIMARY KEY (bot, number)

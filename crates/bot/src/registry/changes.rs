@@ -59,7 +59,7 @@ impl Registry<'_> {
     pub async fn roll_back(&self, caller: &Principal, name: &str, number: u32) -> Result<Saved> {
         let record = self.editable(caller, name).await?;
         let earlier = self.store.bot_revision(name, number).await?;
-        let was_taken_over = earlier.is_personal && record.scope == BotScope::TeamOwned;
+        let was_taken_over = earlier.runs_as != record.runs_as;
         let mut bot = Bot::from(earlier);
         let warnings = if was_taken_over { without_personal_keys(&mut bot) } else { Vec::new() };
         let note = format!("Roll back to revision {number}");

@@ -110,7 +110,7 @@ impl Registry<'_> {
 
 /// Only its managers see the values in its MCP servers, and a person's stay that person's.
 fn shown(caller: &Principal, bot: &BotRecord, revision: BotRevision) -> Bot {
-    let is_anothers = revision.is_personal && caller.user.id != bot.owner;
+    let is_anothers = revision.runs_as != bot.runs_as;
     let version = Bot::from(revision);
     if caller.may_manage_bot(bot) && !is_anothers { version } else { version.masked() }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use drover_automation::Automations;
 use drover_bot::{Registry, Saved};
 use drover_config::LogFormat;
-use drover_engine::Engine;
+use drover_engine::{Engine, HomeLock};
 use drover_runner::Runner;
 use drover_server::Server;
 use drover_store::Store;
@@ -65,13 +65,10 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
     drover_sandbox::expect_many()?;
 
     let runner = Arc::new(Runner::open(home, config).await?.served_at(address));
+    let home_lock = HomeLock::take(runner.home()).await?;
     make_first_key(runner.store()).await?;
     serve_folders(&runner, &args.bots).await?;
-    let engine = Engine::start(Arc::clone(&runner)).await.map_err(|error| CliError {
-        exit: Exit::Failed,
-        message: error.to_string(),
-        help: error.help(),
-    })?;
+    let engine = Engine::start(Arc::clone(&runner), home_lock).await?;
     let automations = Automations::start(engine.clone()).await.map_err(|error| CliError {
         exit: Exit::Failed,
         message: error.to_string(),

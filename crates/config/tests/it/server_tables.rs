@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_config::{DiskChoice, LogFormat, NetworkMode};
+use drover_config::{AutomationSettings, DiskChoice, LogFormat, NetworkMode};
 
 use crate::project::assert_has;
 use crate::{explain, load};
@@ -126,4 +126,16 @@ fn a_token_goes_only_to_its_own_host_and_path() {
         assert!(config.secret_vars().contains(&name.to_owned()), "{name}");
     }
     assert_has(&config.server_warnings().concat(), &["UNSET is not set"]);
+}
+
+#[test]
+fn the_limits_of_automations_have_defaults_and_cannot_be_zero() {
+    let usual = load("", &[]).unwrap().automations().clone();
+    let file = "[automations]\nrun_usd = 2\nmax_depth = 0\ndelivery_retention = \"never\"";
+    let wanted =
+        AutomationSettings { run_usd: 2.0, max_depth: 0, delivery_retention: None, ..usual };
+    assert_eq!(load(file, &[]).unwrap().automations(), &wanted);
+    for line in ["day_usd = 0", "root_tokens = -1", "team_day_usd = \"$5\""] {
+        assert_has(&explain(load(format!("[automations]\n{line}"), &[])), &["above 0"]);
+    }
 }

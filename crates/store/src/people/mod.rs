@@ -17,7 +17,7 @@ pub use accounts::LinkedAccount;
 pub use audit::{AuditEntry, AuditFilter, AuditRecord};
 pub use bots::{BotRecord, BotRevision, Definition, NewBot};
 pub use keys::{KeyRecord, NewKey, Principal};
-pub use secrets::{SecretInfo, SecretKind, SecretRecord, SecretScope};
+pub use secrets::{RunSecrets, SecretInfo, SecretKind, SecretRecord, SecretScope};
 pub use spending::{UsageFilter, UsageRow};
 pub use users::{NewUser, Role, UserChange, UserRecord};
 pub use variables::check_variable_name;

@@ -67,6 +67,13 @@ impl fmt::Debug for SecretRecord {
     }
 }
 
+#[derive(Debug)]
+pub struct RunSecrets {
+    pub own: Vec<SecretRecord>,
+    /// Without any user's, since what `install` leaves serves everyone.
+    pub shared: Vec<SecretRecord>,
+}
+
 impl Store {
     /// Replaces any of the same name and scope.
     pub async fn set_secret(
@@ -134,37 +141,25 @@ impl Store {
         &self,
         user: UserId,
         environment: &str,
-    ) -> Result<Vec<SecretRecord>, StoreError> {
+    ) -> Result<RunSecrets, StoreError> {
         let environment = SecretScope::Environment(environment.to_owned());
-        self.strongest(&[SecretScope::Team, environment, SecretScope::User(user)]).await
-    }
-
-    /// Without any user's, since what `install` leaves serves everyone.
-    pub async fn secrets_for_build(
-        &self,
-        environment: &str,
-    ) -> Result<Vec<SecretRecord>, StoreError> {
-        self.strongest(&[SecretScope::Team, SecretScope::Environment(environment.to_owned())]).await
+        let weakest_first = [SecretScope::Team, environment, SecretScope::User(user)];
+        let mut query = sqlx::query("SELECT * FROM secrets WHERE scope IN ($1, $2, $3)");
+        for scope in &weakest_first {
+            query = query.bind(scope.column());
+        }
+        let rows = query.fetch_all(&self.pool).await?;
+        let mut all =
+            rows.iter().map(|row| self.open_secret(row)).collect::<Result<Vec<_>, _>>()?;
+        all.sort_by_key(|secret| weakest_first.iter().position(|scope| *scope == secret.scope));
+        let shared = all.iter().filter(|secret| secret.scope != SecretScope::User(user));
+        Ok(RunSecrets { own: last_of_each_name(all.iter()), shared: last_of_each_name(shared) })
     }
 
     /// Fails unless the key opens every secret.
     pub(crate) async fn check_secrets(&self) -> Result<(), StoreError> {
         let rows = sqlx::query("SELECT * FROM secrets").fetch_all(&self.pool).await?;
         rows.iter().try_for_each(|row| self.open_secret(row).map(drop))
-    }
-
-    /// `scopes` come weakest first.
-    async fn strongest(&self, scopes: &[SecretScope]) -> Result<Vec<SecretRecord>, StoreError> {
-        let mut query = sqlx::query("SELECT * FROM secrets WHERE scope IN ($1, $2, $3)");
-        for index in 0..3 {
-            query = query.bind(scopes.get(index).map(SecretScope::column));
-        }
-        let rows = query.fetch_all(&self.pool).await?;
-        let mut all =
-            rows.iter().map(|row| self.open_secret(row)).collect::<Result<Vec<_>, _>>()?;
-        all.sort_by_key(|secret| scopes.iter().position(|scope| *scope == secret.scope));
-        let by_name: BTreeMap<_, _> = all.into_iter().map(|it| (it.name.clone(), it)).collect();
-        Ok(by_name.into_values().collect())
     }
 
     fn open_secret(&self, row: &SqliteRow) -> Result<SecretRecord, StoreError> {
@@ -177,6 +172,11 @@ impl Store {
             kind,
         })
     }
+}
+
+fn last_of_each_name<'a>(all: impl Iterator<Item = &'a SecretRecord>) -> Vec<SecretRecord> {
+    let by_name: BTreeMap<_, _> = all.map(|secret| (&secret.name, secret)).collect();
+    by_name.into_values().cloned().collect()
 }
 
 impl SecretRecord {

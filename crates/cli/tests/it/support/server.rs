@@ -18,6 +18,8 @@ pub(crate) struct Server {
     pub url: String,
     /// Variables for each launch.
     pub env: Vec<(String, String)>,
+    /// Further arguments for each launch.
+    pub args: Vec<String>,
     pub fixture: Fixture,
 }
 
@@ -55,15 +57,21 @@ impl Server {
         std::fs::create_dir_all(&remotes).unwrap();
         fixture.add_config(&format!("[server]\nfile_repos = [{remotes:?}]\n{settings}"));
         let env = vec![("DROVER_ADMIN_KEY".to_owned(), ADMIN_KEY.to_owned())];
-        Self { process: None, url: String::new(), env, fixture }
+        Self { process: None, url: String::new(), env, args: Vec::new(), fixture }
     }
 
     /// Kills it if it runs, launches it, and waits until it is ready.
     #[track_caller]
     pub(crate) fn restart(&mut self) {
+        self.launch(self.command(&["serve", "--listen", "127.0.0.1:0"]));
+    }
+
+    /// As [`Server::restart`], by a command that ends in `drover serve`.
+    #[track_caller]
+    pub(crate) fn launch(&mut self, mut command: Command) {
         self.kill();
-        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
-        let process = command.current_dir(&self.root).envs(self.env.iter().cloned()).start();
+        let process =
+            command.args(&self.args).current_dir(&self.root).envs(self.env.iter().cloned()).start();
         let address = || {
             let printed = process.stdout.text();
             Some(printed.split_once("Listening on ")?.1.split_once('\n')?.0.to_owned())
@@ -95,6 +103,11 @@ impl Server {
     #[track_caller]
     pub(crate) fn process(&self) -> &Running {
         self.process.as_ref().unwrap()
+    }
+
+    /// What it has printed on stdout since its launch.
+    pub(crate) fn printed(&self) -> String {
+        self.process().stdout.text()
     }
 
     /// What it has logged since its launch.

@@ -1,6 +1,6 @@
 //! What a bot was at each save. A revision never changes.
 
-use drover_protocol::{BotScope, BotSpec, UserId};
+use drover_protocol::{BotSpec, UserId};
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
@@ -28,8 +28,8 @@ pub struct BotRevision {
     pub spec: BotSpec,
     /// Their name, even if they were removed since. Absent: it came from a folder.
     pub author: Option<String>,
-    /// Whether the bot then ran as a person, whose credentials it may hold.
-    pub is_personal: bool,
+    /// As whom the bot then ran. Any keys in it are theirs.
+    pub runs_as: UserId,
     pub note: String,
     pub created_at: Timestamp,
 }
@@ -73,7 +73,7 @@ impl Store {
             .bind(bot.revision)
             .bind(self.vault.seal(&label(&bot.name, bot.revision), &definition.spec)?)
             .bind(by.map(|user| user.0))
-            .bind(bot.scope != BotScope::TeamOwned)
+            .bind(bot.runs_as.0)
             .bind(&definition.note)
             .bind(now().as_microsecond())
             .execute(&mut *connection)
@@ -94,7 +94,7 @@ impl Store {
             spec: self.vault.open(&label(&bot, number), row.try_get("sealed")?)?,
             instructions: row.try_get("content")?,
             author: row.try_get("author_name")?,
-            is_personal: row.try_get("personal")?,
+            runs_as: UserId(row.try_get("runs_as")?),
             note: row.try_get("note")?,
             created_at: read_time(row, "created_at")?,
             bot,
