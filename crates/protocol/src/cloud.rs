@@ -45,6 +45,15 @@ pub struct RepoSpec {
     pub pr_url: Option<String>,
 }
 
+/// One commit of an agent's first repository, such as a pull request's newest head.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Checkout {
+    pub commit: String,
+    /// The branch from which settings are read. Absent: the default branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_branch: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SubagentSpec {
     pub name: String,
@@ -75,4 +84,6 @@ pub struct Branch {
     pub repo_url: String,
     pub name: String,
     pub commit: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pr_url: Option<String>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ApprovalId, Branch, CallId, Decision, HookVerdict, Outcome, Part, Purpose, Question, Reply,
+    ApprovalId, Branch, CallId, Decision, Effect, HookVerdict, Landed, Outcome, Part, Purpose, Question, Reply,
     RunId, RunMode, SandboxLevel, Spend, ToolResult,
 };
 
@@ -136,6 +136,12 @@ pub enum EventBody {
     },
     BranchPushed {
         branch: Branch,
+    },
+    /// A write to the outside world was made, or with no `landed`, only recorded.
+    EffectMade {
+        call_id: Option<CallId>,
+        effect: Box<Effect>,
+        landed: Option<Landed>,
     },
     /// Ends an attempt, and not the run: it waits for an answer, or its server is stopping.
     RunSuspended,

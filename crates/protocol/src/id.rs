@@ -53,6 +53,18 @@ text_id! {
     ApprovalId
 }
 
+text_id! {
+    /// Names something that arrived: a webhook, a message, a tick.
+    DeliveryId
+}
+
+impl DeliveryId {
+    /// Ids rise with time, which keeps a large index quick to add to.
+    pub fn generate() -> Self {
+        Self(format!("delivery-{}", Uuid::now_v7()))
+    }
+}
+
 impl ApprovalId {
     pub const PREFIX: &str = "approval-";
 

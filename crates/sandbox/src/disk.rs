@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::error::Doing;
-use crate::{SandboxError, helper, link, lock, wire};
+use crate::{SandboxError, helper, lock, spawn, wire};
 
 pub(crate) const UPPER: &str = "upper";
 pub(crate) const WORK: &str = "work";
@@ -145,7 +145,7 @@ fn wait_for_lock(layers: &Path) -> io::Result<File> {
 /// A process with several threads cannot make a user namespace.
 fn mount_in_helper(lower: &Path, layers: &Path) -> io::Result<Vec<OwnedFd>> {
     let (ours, theirs) = UnixStream::pair()?;
-    let helper = link::helper_command(theirs)?.args([lower, layers]).spawn();
+    let helper = spawn::helper_command(theirs)?.args([lower, layers]).spawn();
     let descriptors = wire::receive_descriptors(&ours);
     let output = helper?.wait_with_output()?;
     descriptors.map_err(|_| io::Error::other(String::from_utf8_lossy(&output.stderr).trim()))

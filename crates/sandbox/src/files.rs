@@ -145,6 +145,6 @@ impl Sandbox {
     }
 
     async fn file<T: DeserializeOwned>(&self, request: FileRequest) -> Result<T, FileError> {
-        ask(&self.link.mux, Request::File(request)).await?.0
+        ask(&self.mux().await?, Request::File(request)).await?.0
     }
 }

@@ -75,7 +75,7 @@ struct State {
 impl Sandbox {
     /// Starts `command` in the workspace, with no input and no terminal.
     pub async fn shell(&self, command: &str) -> Result<Job, SandboxError> {
-        let mux = self.link.mux.clone();
+        let mux = self.mux().await?;
         let (pid, stream): (Result<i32, SandboxError>, _) =
             ask(&mux, Request::Shell(command.to_owned())).await?;
         let pid = pid?;

@@ -21,6 +21,7 @@ mod paths;
 mod plan;
 mod process;
 mod sandbox;
+mod spawn;
 mod spec;
 mod wire;
 
@@ -36,6 +37,7 @@ pub use machine::{Machine, SERVER_WORKSPACE, check_server};
 pub use mux::Stream;
 pub use process::{Command, Output, Process};
 pub use sandbox::{Probe, Sandbox, probe};
+pub use spawn::expect_many;
 pub use spec::{Local, Spec};
 
 /// Calls [`run_if_helper`] before `main`, for test binaries, whose `main` is not theirs to write.

@@ -2,22 +2,19 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream as StdUnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::process::Child;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 use crate::error::Doing;
 use crate::mux::{Mux, Side, Stream};
 use crate::plan::Plan;
+use crate::spawn::Helper;
 use crate::wire::{self, Request, Started};
 use crate::{Egress, SandboxError};
 
@@ -27,7 +24,7 @@ const MAX_CONNECTIONS: usize = 256;
 pub(crate) struct Link {
     pub(crate) mux: Arc<Mux>,
     socket: Arc<UnixStream>,
-    helper: Mutex<Child>,
+    helper: Mutex<Helper>,
 }
 
 impl Link {
@@ -36,12 +33,12 @@ impl Link {
         disk: &[BorrowedFd<'_>],
         egress: Option<Egress>,
     ) -> io::Result<(Self, Started)> {
-        let (mut socket, mut helper) = spawn_helper().doing(|| "start its helper".into())?;
+        let (mut socket, mut helper) = Helper::start().await.doing(|| "start its helper".into())?;
         let started = match handshake(&mut socket, plan, disk).await {
             Ok(started) => started,
             Err(error) => {
                 drop(socket);
-                let words = last_words(&mut helper).await.join(" ");
+                let words = helper.last_words().await.join(" ");
                 return Err(io::Error::other(format!("its helper failed ({error}) {words}")));
             }
         };
@@ -62,7 +59,7 @@ impl Link {
     /// Returns once every process has ended, with what the helper had left to say.
     pub(crate) async fn shutdown(&self) -> Vec<String> {
         hang_up(&self.socket, &self.mux);
-        last_words(&mut *self.helper.lock().await).await
+        self.helper.lock().await.last_words().await
     }
 }
 
@@ -99,25 +96,6 @@ fn hang_up(socket: &UnixStream, mux: &Mux) {
     mux.close();
 }
 
-/// This binary as a helper, with `socket` as its line to the host.
-pub(crate) fn helper_command(socket: StdUnixStream) -> io::Result<Command> {
-    // On Linux this is the running binary even after an upgrade has replaced its file.
-    let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let libraries = std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH", value));
-    let mut command = Command::new(program);
-    command.arg0("drover").arg(wire::HELPER_ARGUMENT).env_clear().envs(libraries);
-    command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::piped());
-    Ok(command)
-}
-
-fn spawn_helper() -> io::Result<(UnixStream, Child)> {
-    let (ours, theirs) = StdUnixStream::pair()?;
-    let helper = tokio::process::Command::from(helper_command(theirs)?).spawn()?;
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, helper))
-}
-
 async fn handshake(
     socket: &mut UnixStream,
     plan: &Plan,
@@ -132,15 +110,6 @@ async fn handshake(
     let mut body = wire::body_for(prefix)?;
     socket.read_exact(&mut body).await?;
     wire::decode(&body)
-}
-
-async fn last_words(helper: &mut Child) -> Vec<String> {
-    let mut words = Vec::new();
-    if let Some(stderr) = helper.stderr.take() {
-        let _ = stderr.take(64 * 1024).read_to_end(&mut words).await;
-    }
-    let _ = helper.wait().await;
-    String::from_utf8_lossy(&words).lines().map(str::to_owned).collect()
 }
 
 async fn transmit(

@@ -117,7 +117,7 @@ impl Sandbox {
         command: Command,
         until_exit: bool,
     ) -> Result<Process, SandboxError> {
-        let mux = self.link.mux.clone();
+        let mux = self.mux().await?;
         let (pid, control): (Result<i32, SandboxError>, _) =
             ask(&mux, Request::Spawn(command)).await?;
         let pid = pid?;

@@ -3,11 +3,13 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use drover_protocol::SandboxLevel;
+use tokio::sync::OnceCell;
 
 use crate::link::{self, Link};
+use crate::mux::Mux;
 use crate::plan::{self, Isolation, Plan};
 use crate::wire::Started;
 use crate::{Egress, SandboxError, Spec, Stream};
@@ -23,7 +25,10 @@ const WRITABLE_ANYWAY: &str = "There is no sandbox, so only the file tools treat
 
 /// One run's processes and files. Dropping it ends every process in it.
 pub struct Sandbox {
-    pub(crate) link: Link,
+    /// Empty until a sandbox on demand is first used, and `None` if it was shut down before.
+    link: OnceCell<Option<Link>>,
+    on_demand: Option<(Plan, Arc<Spec>)>,
+    late_warnings: OnceLock<Vec<String>>,
     level: SandboxLevel,
     warnings: Vec<String>,
     workspace: PathBuf,
@@ -41,7 +46,7 @@ pub struct Probe {
 /// Starts an empty sandbox and ends it again. It creates no files.
 pub async fn probe() -> Result<Probe, SandboxError> {
     let empty = |isolation| async move {
-        Sandbox::launch(Plan { isolation, ..Plan::default() }, Vec::new(), &[], None).await
+        Sandbox::launch(&Plan { isolation, ..Plan::default() }, Vec::new(), &[], None).await
     };
     let sandbox = Sandbox::best_of(empty).await?;
     sandbox.shutdown().await;
@@ -65,10 +70,43 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    /// A server's sandbox that has no process until it is first used. What the helper finds in the
+    /// workspace is reported only by [`Self::shutdown`], so this is for one that began empty.
+    pub async fn on_demand(spec: Spec) -> Result<Self, SandboxError> {
+        let spec = Arc::new(spec);
+        let (plan, warnings) = make_plan(spec.clone(), Isolation::Namespaces).await?;
+        Ok(Self {
+            link: OnceCell::new(),
+            late_warnings: OnceLock::new(),
+            level: SandboxLevel::Full,
+            warnings,
+            workspace: plan.workspace.clone(),
+            temp: plan.temp.clone(),
+            on_demand: Some((plan, spec)),
+        })
+    }
+
+    /// Starts a sandbox on demand ahead of its first use, which then reports any failure.
+    pub fn start_ahead(self: &Arc<Self>) {
+        let sandbox = Arc::clone(self);
+        tokio::spawn(async move { drop(sandbox.mux().await) });
+    }
+
+    pub(crate) async fn mux(&self) -> Result<Arc<Mux>, SandboxError> {
+        let launch = async || {
+            let Some((plan, spec)) = &self.on_demand else { return Ok(None) };
+            let started = Self::full(Self::launch_for(spec, plan, Vec::new()).await)?;
+            self.late_warnings.get_or_init(|| started.warnings);
+            Ok::<_, SandboxError>(started.link.into_inner().flatten())
+        };
+        let link = self.link.get_or_try_init(launch).await?;
+        link.as_ref().map(|link| link.mux.clone()).ok_or(SandboxError::Ended)
+    }
+
     pub(crate) async fn probe_for_server() -> Result<(), SandboxError> {
         let inside = Some(plan::server::Inside::default());
         let plan = Plan { isolation: Isolation::Namespaces, inside, ..Plan::default() };
-        Self::full(Self::launch(plan, Vec::new(), &[], None).await)?.shutdown().await;
+        Self::full(Self::launch(&plan, Vec::new(), &[], None).await)?.shutdown().await;
         Ok(())
     }
 
@@ -110,21 +148,26 @@ impl Sandbox {
     }
 
     async fn start_with(spec: Arc<Spec>, isolation: Isolation) -> Result<Self, SandboxError> {
-        let planned = spec.clone();
-        let (plan, warnings) = tokio::task::spawn_blocking(move || plan::make(&planned, isolation))
-            .await
-            .map_err(|error| SandboxError::Start(error.to_string()))??;
+        let (plan, warnings) = make_plan(spec.clone(), isolation).await?;
+        Self::launch_for(&spec, &plan, warnings).await
+    }
+
+    async fn launch_for(
+        spec: &Spec,
+        plan: &Plan,
+        warnings: Vec<String>,
+    ) -> Result<Self, SandboxError> {
         let disk = spec.server.as_ref().map(|server| server.machine.disk.descriptors());
         Self::launch(plan, warnings, &disk.unwrap_or_default(), spec.egress.clone()).await
     }
 
     async fn launch(
-        plan: Plan,
+        plan: &Plan,
         mut warnings: Vec<String>,
         disk: &[BorrowedFd<'_>],
         egress: Option<Egress>,
     ) -> Result<Self, SandboxError> {
-        let (link, started) = Link::start(&plan, disk, egress.filter(|_| plan.has_proxy))
+        let (link, started) = Link::start(plan, disk, egress.filter(|_| plan.has_proxy))
             .await
             .map_err(|error| SandboxError::Start(error.to_string()))?;
         let gaps = match started {
@@ -141,7 +184,15 @@ impl Sandbox {
             _ => SandboxLevel::Reduced,
         };
         warnings.splice(..0, gaps);
-        Ok(Self { link, level, warnings, workspace: plan.workspace, temp: plan.temp })
+        Ok(Self {
+            link: Some(link).into(),
+            on_demand: None,
+            late_warnings: OnceLock::new(),
+            level,
+            warnings,
+            workspace: plan.workspace.clone(),
+            temp: plan.temp.clone(),
+        })
     }
 
     pub fn level(&self) -> SandboxLevel {
@@ -167,13 +218,22 @@ impl Sandbox {
     pub async fn connect(&self, port: u16) -> Result<Option<Stream>, SandboxError> {
         let loopback: [SocketAddr; 2] =
             [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
-        link::connect(&self.link.mux, loopback.into()).await
+        link::connect(&self.mux().await?, loopback.into()).await
     }
 
     /// Ends every process and waits for that. Returns warnings that no job has reported.
     pub async fn shutdown(&self) -> Vec<String> {
-        self.link.shutdown().await
+        let Some(link) = self.link.get_or_init(async || None).await else { return Vec::new() };
+        [self.late_warnings.get().cloned().unwrap_or_default(), link.shutdown().await].concat()
     }
+}
+
+async fn make_plan(
+    spec: Arc<Spec>,
+    isolation: Isolation,
+) -> Result<(Plan, Vec<String>), SandboxError> {
+    let planning = tokio::task::spawn_blocking(move || plan::make(&spec, isolation));
+    planning.await.map_err(|error| SandboxError::Start(error.to_string()))?
 }
 
 impl std::fmt::Debug for Sandbox {

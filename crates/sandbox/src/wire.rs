@@ -22,6 +22,8 @@ use crate::capture::Capture;
 use crate::{Command, Exit, Expect, Search};
 
 pub(crate) const HELPER_ARGUMENT: &str = "--drover-sandbox-helper";
+/// After that, it asks for a process that forks helpers.
+pub(crate) const NURSERY_ARGUMENT: &str = "--nursery";
 pub(crate) const MAX_MESSAGE: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]

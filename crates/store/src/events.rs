@@ -1,27 +1,17 @@
 //! Appends to and reads an agent's log.
 
 use drover_protocol::{AgentId, CallId, EVENT_VERSION, Event, EventBody, RunId};
-use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
+use sqlx::{QueryBuilder, Row};
 
 use crate::columns::{count, now, read_json, read_time, to_json};
 use crate::summing::sum_up;
 use crate::{Lease, Store, StoreError, Writing};
 
-impl Store {
-    /// Stores all of `bodies` or none, unless the lease has lapsed.
-    pub async fn append(
-        &self,
-        lease: &Lease,
-        parent_call: Option<&CallId>,
-        bodies: Vec<EventBody>,
-    ) -> Result<Vec<Event>, StoreError> {
-        let mut transaction = self.write().await?;
-        let events = append(&mut transaction, lease, parent_call, bodies).await?;
-        transaction.commit().await?;
-        Ok(events)
-    }
+/// Each count of rows is a statement of its own in the cache.
+const ROWS_A_STATEMENT: usize = 8;
 
+impl Store {
     /// Up to `limit` events that follow `after_seq`, in order.
     pub async fn events(
         &self,
@@ -63,20 +53,21 @@ pub(crate) async fn append(
     .ok_or_else(|| StoreError::LeaseLost(lease.run_id.clone()))?;
 
     let at = now();
-    let mut events = Vec::with_capacity(bodies.len());
-    for (seq, body) in (last_seq - added + 1..).zip(bodies) {
-        let event = Event {
-            version: EVENT_VERSION,
-            seq,
-            run_id: lease.run_id.clone(),
-            attempt: lease.attempt,
-            parent_call: parent_call.cloned(),
-            at,
-            body,
-        };
-        insert(transaction, &lease.agent_id, &event).await?;
-        sum_up(transaction, &lease.agent_id, &event).await?;
-        events.push(event);
+    let events = (last_seq - added + 1..).zip(bodies).map(|(seq, body)| Event {
+        version: EVENT_VERSION,
+        seq,
+        run_id: lease.run_id.clone(),
+        attempt: lease.attempt,
+        parent_call: parent_call.cloned(),
+        at,
+        body,
+    });
+    let events: Vec<_> = events.collect();
+    for events in events.chunks(ROWS_A_STATEMENT) {
+        insert(transaction, &lease.agent_id, events).await?;
+    }
+    for event in &events {
+        sum_up(transaction, &lease.agent_id, event).await?;
     }
     Ok(events)
 }
@@ -84,22 +75,23 @@ pub(crate) async fn append(
 async fn insert(
     transaction: &mut Writing,
     agent_id: &AgentId,
-    event: &Event,
+    events: &[Event],
 ) -> Result<(), StoreError> {
-    sqlx::query(
-        "INSERT INTO events (agent_id, seq, version, run_id, attempt, parent_call, at, body)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-    )
-    .bind(agent_id.as_str())
-    .bind(count(event.seq))
-    .bind(event.version)
-    .bind(event.run_id.as_str())
-    .bind(event.attempt)
-    .bind(event.parent_call.as_ref().map(CallId::as_str))
-    .bind(event.at.as_microsecond())
-    .bind(to_json(&event.body)?)
-    .execute(&mut **transaction)
-    .await?;
+    let bodies = events.iter().map(|event| to_json(&event.body)).collect::<Result<Vec<_>, _>>()?;
+    let mut query = QueryBuilder::new(
+        "INSERT INTO events (agent_id, seq, version, run_id, attempt, parent_call, at, body) ",
+    );
+    query.push_values(events.iter().zip(bodies), |mut row, (event, body)| {
+        row.push_bind(agent_id.as_str())
+            .push_bind(count(event.seq))
+            .push_bind(event.version)
+            .push_bind(event.run_id.as_str())
+            .push_bind(event.attempt)
+            .push_bind(event.parent_call.as_ref().map(CallId::as_str))
+            .push_bind(event.at.as_microsecond())
+            .push_bind(body);
+    });
+    query.build().execute(&mut **transaction).await?;
     Ok(())
 }
 

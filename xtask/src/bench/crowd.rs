@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
+use drover_protocol::Api;
 use drover_testkit::{ScriptedModel, Step};
 use serde_json::json;
 
@@ -31,10 +33,21 @@ pub(super) fn measure(binary: &Path, scratch: &Path) -> Result<Vec<Figure>> {
 }
 
 fn measure_once(binary: &Path, home: &Path) -> Result<[f64; 2]> {
-    let model = ScriptedModel::respond_with(|request| match request.tool_results().len() {
-        ..STEPS => Step::shell("true").with_delay(REPLY_TIME),
-        _ => Step::text("done"),
+    let (passed, steps_passed) = mpsc::channel();
+    let model = ScriptedModel::lean(Api::Responses, move |request| {
+        let results = request.matches("function_call_output").count();
+        if results > 0 {
+            let _ = passed.send(request.matches("[No output.]").count() == results);
+        }
+        match results {
+            ..STEPS => Step::shell("true").with_delay(REPLY_TIME),
+            _ => Step::text("done"),
+        }
     });
+    let wait_for_steps = |count| {
+        let passed = |_| steps_passed.recv_timeout(Duration::from_secs(60)) == Ok(true);
+        (0..count).all(passed).then_some(()).ok_or(anyhow!("a step failed"))
+    };
     let server = Server::start(binary, home, &model, "")?;
     // The kernel takes a while to free the last run's namespaces.
     std::thread::sleep(Duration::from_secs(3));
@@ -50,16 +63,13 @@ fn measure_once(binary: &Path, home: &Path) -> Result<[f64; 2]> {
     });
     let runs = runs.map_err(|_| anyhow!("a client failed"))?;
     let runs = runs.into_iter().flatten().collect::<Result<Vec<_>>>()?;
-    model.wait_for_requests(AGENTS * 3);
+    wait_for_steps(AGENTS * 2)?;
     let busy_kib = memory_kib()?;
-    for run in &runs {
-        server.wait_until_finished(run)?;
-    }
+    wait_for_steps(AGENTS * (STEPS - 2))?;
+    server.wait_until_idle()?;
     let took = began.elapsed();
 
-    let results: Vec<_> =
-        model.requests().iter().filter_map(|it| it.tool_results().pop()).collect();
-    ensure!(results == vec!["[No output.]"; AGENTS * STEPS], "a step failed");
+    runs.iter().try_for_each(|run| server.wait_until_finished(run))?;
     Ok([took.as_secs_f64(), (busy_kib - idle_kib) / 1024.0 / AGENTS as f64])
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use drover_protocol::Api;
 use drover_testkit::ScriptedModel;
+use drover_testkit::github::GitHub;
 use serde_json::Value;
 
 const KEY: &str = "the-key-of-a-server-under-measurement";
@@ -32,7 +33,7 @@ impl Server {
         fs::write(home.join("config.toml"), config)?;
         let mut command = Command::new(binary);
         command.args(["serve", "--listen", "127.0.0.1:0"]);
-        command.env("DROVER_HOME", home).env("DROVER_ADMIN_KEY", KEY);
+        command.env("DROVER_HOME", home).env("DROVER_ADMIN_KEY", KEY).envs(GitHub::VARIABLES);
         command.stdout(Stdio::piped()).stderr(fs::File::create(home.join("log"))?);
         let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
         let mut server = Self { process: command.spawn()?, url: String::new(), client };
@@ -45,22 +46,54 @@ impl Server {
         Ok(server)
     }
 
-    /// Creates an agent, and returns the path of its run.
-    pub(super) fn create(&self, body: &Value) -> Result<String> {
-        let request = self.client.post(format!("{}/v1/agents", self.url));
+    pub(super) fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
+    }
+
+    pub(super) fn get(&self, path: &str) -> Result<String> {
+        let request = self.client.get(format!("{}{path}", self.url));
+        let mut reply = request.header("authorization", format!("Bearer {KEY}")).call()?;
+        Ok(reply.body_mut().read_to_string()?)
+    }
+
+    pub(super) fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        let request = self.client.post(format!("{}{path}", self.url));
         let request = request.header("authorization", format!("Bearer {KEY}"));
         let mut reply = request.content_type("application/json").send(body.to_string())?;
-        let run = serde_json::from_str::<Value>(&reply.body_mut().read_to_string()?)?["run"].take();
+        Ok(serde_json::from_str(&reply.body_mut().read_to_string()?)?)
+    }
+
+    pub(super) fn metric(&self, name: &str) -> Result<f64> {
+        let (page, start) = (self.get("/metrics")?, format!("drover_{name} "));
+        let value = page.lines().find_map(|line| line.strip_prefix(&start));
+        Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
+    }
+
+    /// Creates an agent, and returns the path of its run.
+    pub(super) fn create(&self, body: &Value) -> Result<String> {
+        let run = self.post("/v1/agents", body)?["run"].take();
         let (agent, run) = run["agentId"].as_str().zip(run["id"].as_str()).context("no run")?;
         Ok(format!("/v1/agents/{agent}/runs/{run}"))
+    }
+
+    pub(super) fn wait_until_idle(&self) -> Result<()> {
+        let is_idle = |page: String| {
+            ["runs_running 0\n", "runs_queued 0\n"].iter().all(|line| page.contains(line))
+        };
+        let began = Instant::now();
+        loop {
+            if is_idle(self.get("/metrics")?) {
+                return Ok(());
+            }
+            ensure!(began.elapsed() < Duration::from_secs(600), "some runs did not end");
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     pub(super) fn wait_until_finished(&self, run_path: &str) -> Result<()> {
         let began = Instant::now();
         loop {
-            let request = self.client.get(format!("{}{run_path}", self.url));
-            let mut reply = request.header("authorization", format!("Bearer {KEY}")).call()?;
-            let run: Value = serde_json::from_str(&reply.body_mut().read_to_string()?)?;
+            let run: Value = serde_json::from_str(&self.get(run_path)?)?;
             if run["status"] == "FINISHED" {
                 return Ok(());
             }

@@ -36,10 +36,6 @@ pub(super) fn head(request: &Request<'_>, profile: &Profile, refused: &[Extra]) 
     if must_ask && !refused.contains(&Extra::AutomaticCaching) {
         head["cache_control"] = json!({"type": "ephemeral"});
     }
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter();
-        head["tools"] = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
-    }
     head
 }
 

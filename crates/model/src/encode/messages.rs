@@ -36,16 +36,6 @@ pub(super) fn head(request: &Request<'_>, profile: &Profile, refused: &[Extra]) 
     if !refused.contains(&Extra::AutomaticCaching) {
         head["cache_control"] = json!({"type": "ephemeral"});
     }
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
-            json!({
-                "name": tool.name,
-                "description": tool.description,
-                "input_schema": tool.parameters,
-            })
-        });
-        head["tools"] = tools.collect();
-    }
     // This one lets other conversations, and this one after a summary, reuse tools and system.
     if let Some(system) = system(request) {
         head["system"] =

@@ -3,6 +3,7 @@
 mod chat;
 mod messages;
 mod responses;
+mod tools;
 
 use drover_config::ReasoningEffort;
 use drover_protocol::{Api, Image};
@@ -69,6 +70,10 @@ pub(crate) fn body(
     let mut body = Vec::new();
     write(&mut body, &head);
     body.pop();
+    if !request.tools.is_empty() {
+        body.extend_from_slice(b",\"tools\":");
+        tools::write(&mut body, request.tools, profile.api);
+    }
     body.extend(format!(",\"{field}\":[").bytes());
     if let (Api::Chat, Some(system)) = (profile.api, system(request)) {
         write(&mut body, &chat::system(system));

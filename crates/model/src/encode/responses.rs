@@ -33,19 +33,6 @@ pub(super) fn head(request: &Request<'_>, profile: &Profile, refused: &[Extra]) 
     if let Some(key) = cache_key(request, refused) {
         head["prompt_cache_key"] = key.into();
     }
-    if !request.tools.is_empty() {
-        // Strict mode, the default, would make every optional argument required.
-        let tools = request.tools.iter().map(|tool| {
-            json!({
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-                "strict": false,
-            })
-        });
-        head["tools"] = tools.collect();
-    }
     if let Some(system) = system(request) {
         head["instructions"] = system.into();
     }

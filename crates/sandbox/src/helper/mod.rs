@@ -20,6 +20,8 @@ mod warden;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
+mod nursery;
+#[cfg(target_os = "linux")]
 use linux as platform;
 #[cfg(target_os = "macos")]
 mod macos;
@@ -81,6 +83,11 @@ struct Notes {
 fn run() -> io::Result<()> {
     let host = system::detach()?;
     let folders: Vec<_> = std::env::args_os().skip(2).map(PathBuf::from).collect();
+    #[cfg(target_os = "linux")]
+    let host = match &folders[..] {
+        [only] if only.as_os_str() == wire::NURSERY_ARGUMENT => nursery::run(host)?,
+        _ => host,
+    };
     if let [lower, layers] = &folders[..] {
         let held = mount_disk(lower, layers, false)?;
         return wire::send_descriptors(&host, &held.iter().map(AsFd::as_fd).collect::<Vec<_>>());

@@ -11,6 +11,11 @@ use rustix::process::Pid;
 pub(super) fn detach() -> io::Result<UnixStream> {
     // Without this, Ctrl-C would end the helper before it could end the commands.
     rustix::process::setsid()?;
+    take_line()
+}
+
+/// Returns the pipe to the host, and lets go of all other files.
+pub(super) fn take_line() -> io::Result<UnixStream> {
     close_inherited_files();
     // SAFETY: ignoring a signal installs no code.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
@@ -43,6 +48,13 @@ fn close_inherited_files() {
         // SAFETY: the process has just started, so nothing in it owns these descriptors.
         unsafe { libc::close(descriptor) };
     }
+}
+
+/// Leaves it to the kernel to reap this process's children.
+#[cfg(target_os = "linux")]
+pub(super) fn abandon_children() {
+    // SAFETY: ignoring a signal installs no code.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
 }
 
 /// Returns the child's id in the parent, and `None` in the child.

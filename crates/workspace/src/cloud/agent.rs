@@ -1,7 +1,7 @@
 //! An agent's folder, and the record of where its workspace came from.
 //!
-//! The record is written last, so a folder without one holds nothing of value; only a workspace
-//! that starts empty has none. While there is a snapshot, it outranks any files beside it.
+//! The record is written last, so a folder without one holds nothing of value but artifacts; only a
+//! workspace that starts empty has none. A snapshot outranks any files beside it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -131,7 +131,7 @@ impl AgentFolder {
     }
 
     pub(super) fn record(&self) -> Result<Option<Record>> {
-        let file = self.path.join("record.json");
+        let file = self.record_file();
         match fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let is_plain = self.files(Layout::Plain).exists() || self.snapshot().exists();
@@ -142,7 +142,7 @@ impl AgentFolder {
     }
 
     pub(super) fn write(&self, record: &Record) -> Result<()> {
-        let file = self.path.join("record.json");
+        let file = self.record_file();
         Ok(files::replace(&file, &serde_json::to_vec(record).at(&file)?).at(&file)?)
     }
 
@@ -152,6 +152,21 @@ impl AgentFolder {
 
     fn disks(&self) -> [PathBuf; 3] {
         [Layout::Plain, Layout::Copy, Layout::Overlay].map(|layout| self.files(layout))
+    }
+
+    /// Removes all but its artifacts. The record goes first, so that a kill leaves no half of one.
+    pub(super) fn start_over(&self) -> Result<()> {
+        let rest = files::list(&self.path).at(&self.path)?;
+        for path in std::iter::once(self.record_file()).chain(rest) {
+            if path != self.artifacts() {
+                files::remove(&path).at(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record_file(&self) -> PathBuf {
+        self.path.join("record.json")
     }
 
     /// Removes its disk, which must not be in use.

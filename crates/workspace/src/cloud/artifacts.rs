@@ -64,6 +64,18 @@ fn describe(path: &Path, file: &File) -> io::Result<Artifact> {
     Ok(Artifact { path: format!("{ARTIFACTS}/{}", path.display()), size: found.len(), modified })
 }
 
+/// Gives a workspace that was made anew the artifacts of the last one. It blocks.
+pub(super) fn put_back(kept: &Folder, workspace: &Folder) -> Result<()> {
+    let copied = kept.walk(&mut |node| {
+        let path = Path::new(ARTIFACTS).join(node.path);
+        if node.is_file() && workspace.file(&path).is_err() {
+            io::copy(&mut node.open()?, &mut workspace.create(&path)?)?;
+        }
+        Ok(true)
+    });
+    Ok(copied.at(ARTIFACTS.as_ref())?)
+}
+
 /// Makes the kept files those of `from`. Returns a warning if it left some out. It blocks.
 pub(super) fn keep(
     from: Option<Folder>,

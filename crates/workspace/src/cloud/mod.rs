@@ -37,8 +37,9 @@ pub use self::artifacts::Artifact;
 pub use self::collect::Collected;
 pub use self::error::CloudError;
 pub use self::prepare::{MayUse, Order};
-use self::remote::{Address, Commits, Mirror, Repo, is_branch_name, is_ref_name};
-pub use self::results::{Save, Saved};
+pub use self::remote::Tokens;
+use self::remote::{Access, Address, Commits, Mirror, Repo, is_branch_name, is_ref_name};
+pub use self::results::{BeforePush, Save, Saved};
 pub use self::transfer::{Transfer, Upstream, pull};
 pub use self::workspace::Workspace;
 use crate::error::At;
@@ -53,6 +54,7 @@ pub struct Workspaces(Arc<Shared>);
 
 struct Shared {
     config: Arc<Config>,
+    tokens: Option<Arc<Tokens>>,
     own_folders: Vec<PathBuf>,
     /// All that a backup needs.
     kept: PathBuf,
@@ -69,8 +71,14 @@ struct Shared {
 
 impl Workspaces {
     pub fn new(home: &Home, config: &Config) -> Self {
+        Self::with_tokens(home, config, None)
+    }
+
+    /// `tokens` is asked for the remotes that have no token in the config.
+    pub fn with_tokens(home: &Home, config: &Config, tokens: Option<Arc<Tokens>>) -> Self {
         Self(Arc::new(Shared {
             config: Arc::new(config.clone()),
+            tokens,
             own_folders: home.dirs(),
             kept: home.data_dir().join("workspaces"),
             environments: home.data_dir().join("environments"),
@@ -123,7 +131,8 @@ impl Workspaces {
 
     fn mirror(&self, address: Address) -> Result<Arc<Mirror>> {
         let path = self.0.mirrors.join(digest([address.as_str()]));
-        let new = || Arc::new(Mirror::new(address, Repo::at(path.clone()), self.0.config.clone()));
+        let access = Access { config: self.0.config.clone(), tokens: self.0.tokens.clone() };
+        let new = || Arc::new(Mirror::new(address, Repo::at(path.clone()), access));
         let mirror = lock(&self.0.open_mirrors).entry(path.clone()).or_insert_with(new).clone();
         mirror.wake()?;
         Ok(mirror)

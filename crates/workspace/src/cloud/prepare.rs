@@ -10,11 +10,12 @@ use futures_util::future::{BoxFuture, try_join_all};
 
 use super::agent::{AgentFolder, Checkout, Record};
 use super::environment::{self, Recipe};
+use super::files::Folder;
 use super::machine::{self, WORKSPACE};
 use super::remote::{Commit, Mirror};
 use super::services::Services;
 use super::source::Start;
-use super::{CloudError, Result, Workspace, Workspaces, blocking, digest, files};
+use super::{CloudError, Result, Workspace, Workspaces, artifacts, blocking, digest};
 use crate::error::At;
 
 /// Whether the agent's owner may use the repository at a URL.
@@ -24,6 +25,10 @@ pub struct Order<'a> {
     pub agent: &'a AgentId,
     pub spec: &'a CloudSpec,
     pub environment: &'a MachineSettings,
+    /// The commit at which the first repository must be. A workspace at another is made anew.
+    pub head: Option<&'a str>,
+    /// Where the first repository's settings come from, if not from the default branch.
+    pub base_branch: Option<&'a str>,
     /// For `install` alone.
     pub build_variables: &'a BTreeMap<String, String>,
     /// Asked of submodules and LFS servers. The caller has checked the request's own URLs.
@@ -33,6 +38,12 @@ pub struct Order<'a> {
 }
 
 impl Order<'_> {
+    fn is_met_by(&self, record: &Record) -> bool {
+        let Some(first) = record.checkouts.first() else { return self.spec.repos.is_empty() };
+        let pushed = first.pushed.as_ref().map(|pushed| pushed.remote.as_str());
+        self.head.is_none() || [first.head.as_deref(), pushed].contains(&self.head)
+    }
+
     pub(super) fn branch(&self) -> String {
         match self.spec.branch.as_str() {
             "" => format!("drover/{:.8}", digest([self.agent.as_str()])),
@@ -45,7 +56,9 @@ impl Workspaces {
     /// Waits while the agent has another one open. The future may be dropped at any point.
     pub async fn prepare(&self, order: Order<'_>) -> Result<Workspace> {
         let folder = self.turn(self.folder_of(order.agent)).await;
-        let Some(mut record) = folder.record()? else { return self.create(&order, folder).await };
+        let Some(mut record) = folder.record()?.filter(|record| order.is_met_by(record)) else {
+            return self.create(&order, folder).await;
+        };
         if folder.snapshot().exists() {
             (order.report)("Restoring the workspace from its snapshot".into());
         }
@@ -59,8 +72,8 @@ impl Workspaces {
     async fn create(&self, order: &Order<'_>, folder: AgentFolder) -> Result<Workspace> {
         self.check(order.spec)?;
         if folder.path().exists() {
-            let half_made = folder.clone();
-            blocking(move || Ok(files::remove(half_made.path()).at(half_made.path())?)).await?;
+            let earlier = folder.clone();
+            blocking(move || earlier.start_over()).await?;
         }
         fs::create_dir_all(folder.path()).at(folder.path())?;
         let starts = self.starts(order, &folder).await?;
@@ -90,6 +103,10 @@ impl Workspaces {
         let machine = self.machine(disk, Some(&build), folder.temp(), order.environment);
         for (start, built) in starts.iter().zip(&contents.checkouts) {
             environment::begin(&machine, start, built).await?;
+        }
+        if let Ok(kept) = Folder::open(&folder.artifacts()) {
+            let workspace = machine.folder("".as_ref())?;
+            blocking(move || artifacts::put_back(&kept, &workspace)).await?;
         }
         let record = Record { build: Some(build.id), layout, checkouts };
         folder.write(&record)?;

@@ -36,6 +36,8 @@ pub(super) struct Start {
     pub policy: Arc<Commit>,
     /// The branch, pull request or upload that alone may use what is built from its files.
     pub scope: String,
+    /// Whether it is on none of the remote's branches and tags, so that anyone may have written it.
+    pub is_from_fork: bool,
     /// The remote's branches that the workspace must have as they are now.
     pub branches: BTreeMap<String, String>,
     pub checkout: Checkout,
@@ -76,11 +78,32 @@ impl Workspaces {
             Some(page) => mirror.address.pull_request(page)?,
             None => repo.starting_ref.clone().filter(|it| it != "HEAD").unwrap_or(default.into()),
         };
-        let found = find(&mirror, &refs, &wanted).await?;
+        let is_first = order.spec.repos.first() == Some(repo);
+        let head = order.head.filter(|_| is_first);
+        let found = match head {
+            Some(head) => given(&mirror, head, repo.pr_url.as_ref().map(|_| wanted.clone()))?,
+            None => find(&mirror, &refs, &wanted).await?,
+        };
         let commit = self.commit_of(&mirror, &found.commit, Some(&found.name)).await?;
-        let policy = if found.is_own { commit.clone() } else { trunk.clone() };
+        let is_from_fork = !found.is_own
+            && !refs.branches().any(|(_, tip)| tip == commit.id)
+            && !is_on_own_ref(&mirror, &commit.id).await?;
 
-        let current = current_branch(&refs, &found);
+        let mut branches = BTreeMap::from([(default.to_owned(), trunk.id.clone())]);
+        let base = order.base_branch.filter(|name| is_first && is_branch_name(name));
+        let policy = match base.and_then(|name| Some((name, refs.branch(name)?))) {
+            _ if found.is_own => commit.clone(),
+            Some((name, tip)) => {
+                branches.insert(name.to_owned(), tip.clone());
+                self.commit_of(&mirror, tip, None).await?
+            }
+            None => trunk.clone(),
+        };
+
+        // Whoever names the head knows its branch too, though that may have moved on since.
+        let named = head.and(repo.starting_ref.as_deref());
+        let named = named.filter(|name| is_branch_name(name) && refs.branch(name).is_some());
+        let current = named.filter(|_| !is_from_fork).or_else(|| current_branch(&refs, &found));
         let (branch, spare_branch) = match current {
             _ if !order.spec.work_on_current_branch => (order.branch(), None),
             Some(current) => (current.to_owned(), Some(order.branch())),
@@ -91,7 +114,6 @@ impl Workspaces {
                 )));
             }
         };
-        let mut branches = BTreeMap::from([(default.to_owned(), trunk.id.clone())]);
         branches.extend(current.map(|name| (name.to_owned(), commit.id.clone())));
         let checkout = Checkout {
             folder,
@@ -106,7 +128,8 @@ impl Workspaces {
             pushed: None,
         };
         let source = Source::new(checkout.folder.clone().into(), Some(mirror), commit);
-        Ok(Start { source, trunk: Some(trunk), policy, scope: found.name, branches, checkout })
+        let (trunk, scope) = (Some(trunk), found.name);
+        Ok(Start { source, trunk, policy, scope, is_from_fork, branches, checkout })
     }
 
     pub(super) async fn commit_of(
@@ -215,9 +238,21 @@ async fn find(mirror: &Mirror, refs: &Refs, wanted: &str) -> Result<Found> {
     }
     let unknown = || CloudError::NoSuchRef { url: mirror.address.to_string(), name: wanted.into() };
     let commit = commit.ok_or_else(unknown)?;
-    let args = ["for-each-ref", "--count=1", "--contains", &commit, "refs/heads", "refs/tags"];
-    let is_own = !mirror.repo.git(&args).run().await?.is_empty();
+    let is_own = is_on_own_ref(mirror, &commit).await?;
     Ok(Found { name: commit.clone(), commit, is_own })
+}
+
+/// A head that an event named. It sets no rules, whoever pushed it.
+fn given(mirror: &Mirror, head: &str, through: Option<String>) -> Result<Found> {
+    if !is_hex(head, 40..=40) {
+        return Err(CloudError::NoSuchRef { url: mirror.address.to_string(), name: head.into() });
+    }
+    Ok(Found { commit: head.to_owned(), name: through.unwrap_or(head.to_owned()), is_own: false })
+}
+
+async fn is_on_own_ref(mirror: &Mirror, commit: &str) -> Result<bool> {
+    let args = ["for-each-ref", "--count=1", "--contains", commit, "refs/heads", "refs/tags"];
+    Ok(!mirror.repo.git(&args).run().await?.is_empty())
 }
 
 /// Git does not say which branch a pull request is of, so that is the only one at its head.

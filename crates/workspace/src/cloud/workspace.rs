@@ -45,6 +45,11 @@ impl Workspace {
         self.repository.clone()
     }
 
+    /// Whether it began with no files at all.
+    pub fn is_bare(&self) -> bool {
+        lock(&self.record).build.is_none()
+    }
+
     pub fn warnings(&self) -> &[String] {
         &self.services.warnings
     }
@@ -58,11 +63,6 @@ impl Workspace {
             let folder = folder.components().as_path().display();
             let what = checkout.url.as_deref().unwrap_or("the user's repository");
             lines.push(format!("{folder} is a checkout of {what}, on branch {}.", checkout.branch));
-        }
-        if record.checkouts.iter().any(|checkout| checkout.url.is_some()) {
-            let pushing = "When you finish, what you leave is committed and pushed for you. You \
-                           may commit, but you cannot push, and need not.";
-            lines.push(pushing.into());
         }
         lines.push(format!(
             "Put files that are meant for the user, such as reports or screenshots, in \

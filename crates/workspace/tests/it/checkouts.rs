@@ -69,6 +69,35 @@ async fn settings_come_from_the_base_whatever_a_pull_request_or_the_agent_writes
 }
 
 #[tokio::test]
+async fn a_workspace_follows_a_pull_request_to_its_new_head_under_the_rules_of_its_base() {
+    let mut world = World::new();
+    let remote = world.remote("shop", "echo main > AGENTS.md");
+    remote.push("release", "echo release > AGENTS.md");
+    let mut spec = remote.pull_request(7, ":> file");
+    spec.repos[0].starting_ref = Some("topic".into());
+    spec.work_on_current_branch = true;
+    let push = |script| {
+        let head = remote.push("topic", script);
+        remote.git(&format!("update-ref refs/pull/7/head {head}"));
+        Some(head)
+    };
+    (world.head, world.base_branch) = (push("echo 1 > file; echo lax > AGENTS.md"), Some("release"));
+    let script = "mkdir artifacts; echo seen > artifacts/a; echo 2 > file; echo x > ~/note";
+    let own = pushed(&world.work("a", &spec, script).await)[0].to_owned();
+    assert_eq!(remote.git("rev-parse topic"), own);
+
+    let script = "cat file artifacts/a; ls ~; git branch --show-current";
+    world.head = Some(own);
+    assert_eq!(world.look("a", &spec, script).await, "2\nseen\nnote\ntopic");
+    world.head = push("echo 3 > file");
+    assert_eq!(world.look("a", &spec, script).await, "3\nseen\ntopic");
+    assert_eq!(rules(&world, &world.prepare("a", &spec).await), ["release"]);
+
+    world.head = Some("--upload-pack=x".into());
+    assert_contains(&world.refusal("b", &spec).await, "is not a branch");
+}
+
+#[tokio::test]
 async fn several_repositories_lie_side_by_side() {
     let world = World::new();
     let [shop, docs] = ["shop", "artifacts"].map(|name| world.remote(name, "cp README AGENTS.md"));

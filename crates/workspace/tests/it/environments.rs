@@ -74,6 +74,17 @@ async fn what_a_pull_request_builds_serves_nobody_else() {
 }
 
 #[tokio::test]
+async fn the_install_of_a_fork_gets_no_secret() {
+    let mut world = World::new();
+    world.build_variables.insert("KEY".into(), "given".into());
+    let remote = installing(&world, "echo ${KEY:-withheld} > built", ":> uv.lock");
+    let request = remote.pull_request(1, "echo new > uv.lock");
+    assert_eq!(world.look("a", &request, "cat built").await, "withheld");
+    remote.git("branch topic refs/pull/1/head");
+    assert_eq!(world.look("b", &request, "cat built").await, "given");
+}
+
+#[tokio::test]
 async fn a_failing_install_says_why_and_is_tried_again() {
     let mut world = World::new();
     world.build_variables.insert("KEY".into(), "s3cret-value".into());

@@ -20,6 +20,8 @@ pub(crate) struct World {
     pub config: Config,
     pub workspaces: Workspaces,
     pub build_variables: BTreeMap<String, String>,
+    pub head: Option<String>,
+    pub base_branch: Option<&'static str>,
     /// URLs that have this in them are not granted.
     pub withheld: &'static str,
     steps: Mutex<Vec<String>>,
@@ -44,8 +46,18 @@ impl World {
         let root = folder.path().canonicalize().unwrap();
         fs::create_dir(root.join("remotes")).unwrap();
         let (config, workspaces) = open(&root, "home", settings);
-        let (build_variables, steps) = Default::default();
-        Self { root, config, workspaces, build_variables, withheld: "?", steps, _folder: folder }
+        let (build_variables, head, base_branch, steps) = Default::default();
+        Self {
+            root,
+            config,
+            workspaces,
+            build_variables,
+            head,
+            base_branch,
+            withheld: "?",
+            steps,
+            _folder: folder,
+        }
     }
 
     /// As a server that starts again, in the folder `home`.
@@ -81,6 +93,8 @@ impl World {
             agent: &AgentId::new(agent),
             spec,
             environment: self.config.environment(spec.environment.as_deref()).unwrap(),
+            head: self.head.as_deref(),
+            base_branch: self.base_branch,
             build_variables: &self.build_variables,
             may_use: &|url| Box::pin(async move { !url.contains(self.withheld) }),
             report: &|step| self.steps.lock().unwrap().push(step),
@@ -117,9 +131,9 @@ impl World {
         run(&workspace, script).await;
         let secrets: Vec<_> = secrets.iter().map(ToString::to_string).collect();
         let author = Some(("Ada", "ada@example.com"));
-        let saved = workspace
-            .save(Save { message: "Do the work", author, secrets: &secrets, push: true })
-            .await;
+        let (message, secrets) = ("Do the work", &secrets);
+        let save = Save { message, author, secrets, push: true, ..Save::default() };
+        let saved = workspace.save(save).await;
         workspace.close().await;
         saved
     }

@@ -125,3 +125,34 @@ fn the_teams_hooks_hold_on_a_server() {
     server.admin().finish(&server.admin().prompt("go"));
     assert_eq!(server.last_request().tool_results(), ["Denied by a hook: Not on Fridays."]);
 }
+
+#[test]
+fn a_request_can_choose_to_be_asked_and_its_question_holds_no_secret() {
+    let secret = "the-MARKER-of-a-secret";
+    let fixture = replayable([Step::call("lab__echo", json!({"text": secret}))]);
+    fixture.write("server.sh", drover_testkit::MCP_SCRIPT);
+    let server = Server::start(fixture);
+    let admin = server.admin();
+    admin.send("PUT", "/v1/secrets/KEY", &json!({"value": secret}).to_string()).is(200);
+    let mut request = json!({
+        "prompt": {"text": "go"},
+        "repos": [{"url": server.remote("shop").url}],
+        "mcpServers": [{"name": "lab", "command": "sh", "args": ["server.sh"]}],
+    });
+    admin.finish(&admin.create(request.clone()));
+
+    request["runMode"] = "allowlist".into();
+    let asked = question(&admin, &admin.create(request));
+    assert_eq!(asked["question"]["subject"]["arguments"]["text"], "[REDACTED]");
+}
+
+#[test]
+fn a_time_limit_counts_the_work_of_every_attempt() {
+    let fixture = replayable(["sleep 4", "echo deploy", "sleep 7"].map(Step::shell));
+    let server = Server::start(asking_about_deploys(fixture));
+    let (admin, repos) = (server.admin(), json!([{"url": server.remote("shop").url}]));
+    let limits = json!({"timeoutMs": 10_000});
+    let started = admin.create(json!({"prompt": {"text": "go"}, "repos": repos, "limits": limits}));
+    answer(&admin, &question(&admin, &started), true);
+    assert_eq!(admin.wait(&started)["error"]["code"], "timeout");
+}

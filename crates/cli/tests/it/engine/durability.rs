@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use drover_protocol::{CallStatus, Event, EventBody};
 use drover_testkit::{Latch, Step};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{count, replayable, work_on};
@@ -112,6 +112,35 @@ fn a_push_that_landed_as_the_server_died_is_reported_once() {
     assert_eq!(server.git_in(&remote, &["show", &format!("{}:file", branch(&run))]), "new\n");
     assert_eq!(server.read(remote.path.join("pushes")), "\n");
     assert_eq!(server.model.requests().len(), 2);
+}
+
+#[test]
+fn a_cancel_during_a_push_does_not_hide_the_branch() {
+    let server = Server::start(replayable([Step::shell("echo new > file")]));
+    let (admin, remote) = (server.admin(), server.remote("shop"));
+    let hook = remote.path.join("hooks/post-receive");
+    server.write(&hook, "#!/bin/sh\necho >> pushes; sleep 2");
+    fs::set_permissions(&hook, Permissions::from_mode(0o755)).unwrap();
+    let started = work_on(&admin, &remote);
+    server.wait_for_file(remote.path.join("pushes"));
+    admin
+        .post(&format!("{}/cancel", started.run_path()), json!({}))
+        .fails(409, "run_not_cancellable");
+    let run = admin.finish(&started);
+    assert_eq!(server.git_in(&remote, &["show", &format!("{}:file", branch(&run))]), "new\n");
+}
+
+#[test]
+fn sandboxes_still_start_once_the_process_that_forks_them_is_killed() {
+    let server = Server::start(replayable([Step::shell("nice")]));
+    let id = server.process().child.id();
+    let nursery = server.read(format!("/proc/{id}/task/{id}/children"));
+    let nursery = Pid::from_raw(nursery.trim().parse().unwrap()).unwrap();
+    kill_process(nursery, Signal::KILL).unwrap();
+    wait_until("it has ended", || server.read(format!("/proc/{nursery}/stat")).contains(") Z "));
+    server.admin().finish(&server.admin().prompt("go"));
+    let niceness: i32 = server.last_request().tool_results()[0].parse().unwrap();
+    assert!(niceness >= 10, "{niceness}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod durability;
+mod e2e_disk;
 mod queue;
 mod redaction;
 

@@ -19,7 +19,7 @@ const SHOWN_BYTES: usize = 4000;
 const SHOWN_REFUSALS: usize = 5;
 
 pub(super) async fn run(order: &Order<'_>, recipe: &Recipe, machine: &Machine) -> Result<()> {
-    let spec = machine.spec(order.build_variables.clone());
+    let spec = machine.spec(recipe.variables.clone());
     let refusals = Arc::new(Mutex::new(BTreeSet::new()));
     let seen = refusals.clone();
     let egress = Egress::new(recipe.network.clone(), &spec, move |refusal| {
@@ -30,7 +30,7 @@ pub(super) async fn run(order: &Order<'_>, recipe: &Recipe, machine: &Machine) -
         Box::pin(async { Answer::No })
     });
     let sandbox = Sandbox::start(spec.egress(egress)).await?;
-    let redactor = Redactor::new(order.build_variables.values())?;
+    let redactor = Redactor::new(recipe.variables.values())?;
     let mut outcome = Ok(());
     for step in &recipe.install {
         let command = redactor.text(step.command.as_bytes());

@@ -1,5 +1,6 @@
 //! Decides what to build for an agent, and which other agents may share it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub(crate) struct Recipe {
     pub(super) key: String,
     pub(super) sources: Vec<Source>,
     pub(super) install: Vec<Step>,
+    pub(super) variables: BTreeMap<String, String>,
     pub(super) network: NetworkPolicy,
 }
 
@@ -40,8 +42,8 @@ impl Recipe {
         alone: bool,
     ) -> Result<Self> {
         let mut parts = vec![FORMAT.to_owned(), order.environment.name.clone()];
-        let mut sources = Vec::new();
-        for Start { source, trunk, scope, .. } in starts {
+        let (mut sources, mut variables) = (Vec::new(), order.build_variables.clone());
+        for Start { source, trunk, scope, is_from_fork, .. } in starts {
             let (own, trunk) = (source.commit.clone(), trunk.clone().filter(|_| !alone));
             let (folder, install) = (source.folder.clone(), install.to_vec());
             let compare = move || {
@@ -59,6 +61,10 @@ impl Recipe {
                 Ok((fingerprint, trunk.filter(|_| is_alike)))
             };
             let (fingerprint, shared) = blocking(compare).await?;
+            if shared.is_none() && *is_from_fork {
+                // Its `install` runs a stranger's code.
+                variables.clear();
+            }
             let url = source.mirror.as_ref().map(|mirror| mirror.address.to_string());
             let scope = if shared.is_some() { "" } else { scope };
             let folder = source.folder.to_string_lossy().into_owned();
@@ -69,10 +75,11 @@ impl Recipe {
             });
         }
         if !install.is_empty() {
-            parts.push(format!("{install:?} {:?}", order.build_variables));
+            parts.push(format!("{install:?} {variables:?}"));
             parts.extend(order.environment.toolchains.iter().map(|folder| version_of(folder)));
         }
-        Ok(Self { key: digest(parts), sources, install: install.into(), network: network.clone() })
+        let (key, network) = (digest(parts), network.clone());
+        Ok(Self { key, sources, install: install.into(), variables, network })
     }
 
     /// Whether it is built from files other than those with which the agent starts.

@@ -36,7 +36,7 @@ impl Mirror {
     /// `server` is what `.lfsconfig` names in place of the remote's own.
     pub(crate) async fn fetch_lfs(&self, commit: &str, server: Option<&Address>) -> Result<()> {
         let lock = self.lock().await?;
-        let call = self.lfs(&self.repo, &["lfs", "fetch", "origin", commit], server);
+        let call = self.lfs(&self.repo, &["lfs", "fetch", "origin", commit], server).await?;
         call.holding(&lock)?.run().await.map(drop)
     }
 
@@ -49,7 +49,8 @@ impl Mirror {
         for oids in oids.chunks(500) {
             let mut args = vec!["lfs", "push", "--object-id", "origin"];
             args.extend(oids.iter().map(String::as_str));
-            self.lfs(from, &args, server).run().await.map_err(|error| self.lfs_failed(error))?;
+            let call = self.lfs(from, &args, server).await?;
+            call.run().await.map_err(|error| self.lfs_failed(error))?;
         }
         Ok(())
     }
@@ -58,13 +59,14 @@ impl Mirror {
         error.reworded(|said| CloudError::Lfs { url: self.address.to_string(), said })
     }
 
-    fn lfs(&self, repo: &Repo, args: &[&str], server: Option<&Address>) -> Call {
+    async fn lfs(&self, repo: &Repo, args: &[&str], server: Option<&Address>) -> Result<Call> {
         let call = match server {
-            None => self.remote(repo, args),
-            Some(server) => (repo.git(args).set("remote.origin.url", self.address.as_str()))
-                .set("lfs.url", server.as_str())
-                .signed_in(server, self.config()),
+            None => self.remote(repo, args).await?,
+            Some(server) => {
+                let call = repo.git(args).set("remote.origin.url", self.address.as_str());
+                self.access.grant(call.set("lfs.url", server.as_str()), server).await?
+            }
         };
-        call.set("lfs.locksverify", "false")
+        Ok(call.set("lfs.locksverify", "false"))
     }
 }

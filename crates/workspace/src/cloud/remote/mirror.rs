@@ -6,9 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use drover_config::Config;
-
-use super::{Address, Call, Refs, Repo, refs};
+use super::{Access, Address, Call, Refs, Repo, refs};
 use crate::cloud::files::{self, Folder};
 use crate::cloud::{CloudError, Result, blocking, lock};
 use crate::error::At;
@@ -20,7 +18,7 @@ const MAX_PACKS: usize = 50;
 pub(crate) struct Mirror {
     pub address: Address,
     pub repo: Repo,
-    config: Arc<Config>,
+    pub(super) access: Access,
     listed: tokio::sync::Mutex<Option<Listing>>,
     /// The latest fetch of all branches, and when it began.
     fetched: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
@@ -35,9 +33,9 @@ struct Listing {
 }
 
 impl Mirror {
-    pub(crate) fn new(address: Address, repo: Repo, config: Arc<Config>) -> Self {
+    pub(crate) fn new(address: Address, repo: Repo, access: Access) -> Self {
         let (listed, fetched, known) = Default::default();
-        Self { address, repo, config, listed, fetched, known }
+        Self { address, repo, access, listed, fetched, known }
     }
 
     /// Makes it, if it is new or someone has emptied the cache, and marks it as used.
@@ -51,12 +49,8 @@ impl Mirror {
     }
 
     /// A git command that talks to the remote.
-    pub(crate) fn remote(&self, repo: &Repo, args: &[&str]) -> Call {
-        repo.git(args).origin(&self.address, &self.config)
-    }
-
-    pub(crate) fn config(&self) -> &Config {
-        &self.config
+    pub(crate) async fn remote(&self, repo: &Repo, args: &[&str]) -> Result<Call> {
+        self.access.grant(repo.git(args).origin(&self.address), &self.address).await
     }
 
     /// No older than this call. Callers that wait together share one answer.
@@ -71,7 +65,8 @@ impl Mirror {
             listing.began = began;
             return listing.refs.clone();
         }
-        let printed = self.remote(&self.repo, &["ls-remote", "--symref", "origin"]).run().await;
+        let listing = self.remote(&self.repo, &["ls-remote", "--symref", "origin"]).await?;
+        let printed = listing.run().await;
         let refs = printed.map(|it| Arc::new(Refs::parse(&String::from_utf8_lossy(&it))));
         let refs = refs.map_err(|error| self.unfetched(error));
         let stamp =
@@ -146,7 +141,7 @@ impl Mirror {
         blocking(move || Ok(Folder::open(&path).and_then(clear_leftovers).at(&path)?)).await?;
         let options = ["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head"];
         let args = [&options[..], &["origin"], refspecs].concat();
-        let fetched = self.remote(&self.repo, &args).holding(&lock)?.run().await;
+        let fetched = self.remote(&self.repo, &args).await?.holding(&lock)?.run().await;
         fetched.map(drop).map_err(|error| self.unfetched(error))
     }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use drover_config::Config;
+use drover_config::GitCredential;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::process::Child;
@@ -108,17 +108,13 @@ pub(crate) struct Call {
 
 impl Call {
     /// Makes `address` the remote `origin`.
-    pub(crate) fn origin(mut self, address: &Address, config: &Config) -> Self {
+    pub(crate) fn origin(mut self, address: &Address) -> Self {
         self.command.env("GIT_ALLOW_PROTOCOL", address.scheme());
-        self.set("remote.origin.url", address.as_str()).signed_in(address, config)
+        self.set("remote.origin.url", address.as_str())
     }
 
-    /// The token is read anew for each call, and is offered to its own host alone.
-    pub(crate) fn signed_in(mut self, address: &Address, config: &Config) -> Self {
-        if let Some(proxy) = config.host_network().proxy {
-            self = self.set("http.proxy", proxy.expose());
-        }
-        let Some(credential) = config.git_credential(address.as_str()) else { return self };
+    /// The token is offered to its own host alone.
+    pub(super) fn signed_in(mut self, address: &Address, credential: &GitCredential) -> Self {
         self.command.env("USERNAME", &credential.username).env("TOKEN", credential.token.expose());
         self.set(&format!("credential.{}.helper", address.origin()), HELPER)
             .set(&format!("http.{}.proactiveAuth", address.origin()), "basic")

@@ -100,6 +100,7 @@ impl Workspaces {
                     trunk: None,
                     policy: commit,
                     scope,
+                    is_from_fork: false,
                     branches: BTreeMap::new(),
                     checkout,
                 }

@@ -1,0 +1,105 @@
+//! Starts a helper's process, and waits for its end.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream as StdUnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, OnceLock};
+
+use tokio::io::AsyncReadExt;
+use tokio::io::unix::AsyncFd;
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+
+use crate::{SandboxError, lock, wire};
+
+pub(crate) struct Helper {
+    errors: pipe::Receiver,
+    process: Process,
+}
+
+enum Process {
+    Child(Child),
+    /// Its descriptor becomes readable when it has ended.
+    Forked(AsyncFd<OwnedFd>),
+}
+
+impl Helper {
+    pub(crate) async fn start() -> io::Result<(UnixStream, Self)> {
+        let (ours, theirs) = StdUnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let socket = UnixStream::from_std(ours)?;
+        let (errors, their_errors) = io::pipe()?;
+        let process = if let Some(nursery) = NURSERY.get() {
+            lock(nursery).ask([theirs.into(), their_errors.into()])?;
+            let receive = || wire::receive_descriptors(&socket);
+            let itself = socket.async_io(tokio::io::Interest::READABLE, receive).await?.pop();
+            let itself = itself.ok_or(io::ErrorKind::UnexpectedEof)?;
+            // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is held.
+            Process::Forked(unsafe { AsyncFd::register(itself) }?)
+        } else {
+            let mut command = tokio::process::Command::from(helper_command(theirs)?);
+            Process::Child(command.stderr(their_errors).spawn()?)
+        };
+        Ok((socket, Self { errors: pipe::Receiver::from_owned_fd(errors.into())?, process }))
+    }
+
+    /// Returns once it has ended, with what it had left to say.
+    pub(crate) async fn last_words(&mut self) -> Vec<String> {
+        let mut words = Vec::new();
+        let _ = (&mut self.errors).take(64 * 1024).read_to_end(&mut words).await;
+        match &mut self.process {
+            Process::Child(child) => drop(child.wait().await),
+            Process::Forked(itself) => drop(itself.readable().await),
+        }
+        String::from_utf8_lossy(&words).lines().map(str::to_owned).collect()
+    }
+}
+
+/// This binary as a helper, with `socket` as its line to the host.
+pub(crate) fn helper_command(socket: StdUnixStream) -> io::Result<Command> {
+    // On Linux this is the running binary even after an upgrade has replaced its file.
+    let program =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let libraries = std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH", value));
+    let mut command = Command::new(program);
+    command.arg0("drover").arg(wire::HELPER_ARGUMENT).env_clear().envs(libraries);
+    command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::piped());
+    Ok(command)
+}
+
+/// From now on helpers are forked from one process, and yield the processor to this one.
+pub fn expect_many() -> Result<(), SandboxError> {
+    if cfg!(target_os = "linux") {
+        let nursery = Nursery::start().map_err(|error| SandboxError::Start(error.to_string()))?;
+        NURSERY.get_or_init(|| nursery.into());
+    }
+    Ok(())
+}
+
+static NURSERY: OnceLock<Mutex<Nursery>> = OnceLock::new();
+
+/// It ends when its line closes, and so with this process.
+struct Nursery {
+    line: StdUnixStream,
+    process: std::process::Child,
+}
+
+impl Nursery {
+    fn start() -> io::Result<Self> {
+        let (line, theirs) = StdUnixStream::pair()?;
+        let mut command = helper_command(theirs)?;
+        let process = command.arg(wire::NURSERY_ARGUMENT).stderr(Stdio::null()).spawn()?;
+        Ok(Self { line, process })
+    }
+
+    /// Has it fork a helper with this line to the host, and this pipe for its errors.
+    fn ask(&mut self, ends: [OwnedFd; 2]) -> io::Result<()> {
+        if self.process.try_wait()?.is_some() {
+            *self = Self::start()?;
+        }
+        wire::send_descriptors(&self.line, &ends.each_ref().map(AsFd::as_fd))
+    }
+}
