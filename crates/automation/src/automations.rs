@@ -8,7 +8,7 @@ use drover_bot::Bot;
 use drover_connectors::Connectors;
 use drover_engine::Engine;
 use drover_protocol::DeliveryId;
-use drover_store::{Store, StoreError};
+use drover_store::{Fate, Store, StoreError};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -59,7 +59,7 @@ impl Automations {
         let inbox = &automations.0;
         inbox.spawn(sorting::run(inbox.clone()));
         inbox.spawn(launch::run(inbox.clone()));
-        inbox.spawn(cron::run(inbox.clone()));
+        inbox.spawn(cron::run(inbox.clone(), Timestamp::now()));
         inbox.spawn(sweep(inbox.clone()));
         for connector in inbox.connectors().iter() {
             inbox.spawn(sink::listen(inbox.clone(), Arc::clone(connector)));
@@ -100,7 +100,7 @@ impl Automations {
         reason: &str,
     ) -> Result<usize, AutomationError> {
         let (dropped, runs) = self.0.store().drop_backlog(bot, only, reason).await?;
-        lock(&self.0.stats).count(drover_store::Fate::Dropped, dropped);
+        lock(&self.0.stats).count(Fate::Dropped, dropped);
         for (agent, run) in runs {
             self.0.engine.interrupt(&agent, &run).await?;
         }

@@ -20,6 +20,7 @@ const GRACE: SignedDuration = SignedDuration::from_mins(5);
 struct Timer {
     bot: String,
     name: String,
+    topic: String,
     schedule: Schedule,
     missed: MissedTicks,
     next: Option<Timestamp>,
@@ -30,11 +31,12 @@ type Timers = BTreeMap<String, Timer>;
 
 pub(crate) fn schedule_name(trigger: &Trigger) -> String {
     let line = trigger.schedule.as_deref().unwrap_or_default();
-    format!("{line} in {}", trigger.timezone.as_deref().unwrap_or("UTC"))
+    let topic = trigger.topic.as_ref().map(|topic| format!(" for {topic}")).unwrap_or_default();
+    format!("{line} in {}{topic}", trigger.timezone.as_deref().unwrap_or("UTC"))
 }
 
-pub(crate) async fn run(inbox: Inbox) {
-    let (mut timers, mut version, started) = (Timers::new(), None, Timestamp::now());
+pub(crate) async fn run(inbox: Inbox, started: Timestamp) {
+    let (mut timers, mut version) = (Timers::new(), None);
     loop {
         let latest = inbox.index().version;
         let worked = async {
@@ -74,7 +76,8 @@ async fn wind(inbox: &Inbox, timers: &mut Timers) -> Result<(), AutomationError>
             let next =
                 timers.get(&bookmark).map_or_else(|| schedule.next_after(since), |it| it.next);
             let missed = trigger.missed.unwrap_or_default();
-            wound.insert(bookmark, Timer { bot: bot.name.clone(), name, schedule, missed, next });
+            let (bot, topic) = (bot.name.clone(), trigger.topic.clone().unwrap_or_default());
+            wound.insert(bookmark, Timer { bot, name, topic, schedule, missed, next });
         }
     }
     for unused in bookmarks.keys().filter(|name| !wound.contains_key(*name)) {
@@ -101,10 +104,10 @@ async fn fire(
             was_missed,
             is_skipped: was_missed && timer.missed == MissedTicks::Skip,
         };
-        // After a crash between these two writes, the same tick is a repeat.
+        // The same tick is a repeat: from another of the bot's schedules, or after a crash here.
         let delivery = NewDelivery {
             service: CRON.to_owned(),
-            source_id: format!("{due} {bookmark}"),
+            source_id: format!("{due} {} {}", timer.bot, timer.topic).trim_end().to_owned(),
             event: "tick".to_owned(),
             bot: Some(timer.bot.clone()),
             payload: payload(&tick),

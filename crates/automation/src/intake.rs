@@ -12,7 +12,7 @@ use crate::AutomationError;
 
 const MAX_BATCH: usize = 256;
 /// A commit costs far more than a row, so under load it pays to let a few gather.
-const SHORTEST_ROUND: Duration = Duration::from_millis(5);
+const SHORTEST_ROUND: Duration = Duration::from_millis(10);
 
 type Reply = oneshot::Sender<Result<Option<DeliveryId>, Arc<StoreError>>>;
 
@@ -56,6 +56,8 @@ async fn write(
         for (place, reply) in replies.into_iter().enumerate() {
             let _ = reply.send(added.as_ref().map(|ids| ids[place].clone()).map_err(Arc::clone));
         }
-        tokio::time::sleep_until(began + SHORTEST_ROUND).await;
+        if deliveries.len() > 1 {
+            tokio::time::sleep_until(began + SHORTEST_ROUND).await;
+        }
     }
 }

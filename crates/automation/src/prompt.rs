@@ -1,8 +1,9 @@
 //! Tells the model of an event. Only Drover's own words stand outside the fences.
 
+use drover_bot::event_kind;
 use drover_protocol::{Activity, Part, PullRequest, untrusted};
 
-use crate::reading::{MANUAL, SCHEDULE};
+use crate::reading::{MANUAL, TOPIC};
 use crate::rules::Brief;
 
 const MAX_TEXT_BYTES: usize = 100_000;
@@ -86,8 +87,13 @@ fn details(activity: &Activity) -> String {
     let paths = activity.paths.as_deref().unwrap_or_default();
     let more = if paths.len() > MAX_PATHS { ", and more" } else { "" };
     add("changed files", &(paths[..paths.len().min(MAX_PATHS)].join(", ") + more));
-    for (name, value) in activity.facts.iter().filter(|(name, _)| *name != SCHEDULE) {
-        add(name, value);
+    // The other facts are a connector's notes to itself.
+    let events = activity.kinds.iter().filter_map(|kind| event_kind(kind));
+    let offered: Vec<_> = events.flat_map(|(_, event)| event.facts).map(|(it, _)| *it).collect();
+    for (name, value) in &activity.facts {
+        if name == TOPIC || offered.contains(&name.as_str()) {
+            add(name, value);
+        }
     }
     lines
 }

@@ -1,6 +1,7 @@
 //! Where deliveries come in. Each is on disk before it is acknowledged.
 
 use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -33,11 +34,15 @@ async fn receive_delivery(
     Path(service): Path<String>,
     mut request: Request,
 ) -> Result<Response, ApiError> {
-    app.engine.connectors().get(&service).ok_or(AutomationError::NoSuchService)?;
+    let connector = app.engine.connectors().get(&service).ok_or(AutomationError::NoSuchService)?;
     let headers = std::mem::take(request.headers_mut());
+    // A chat sends the press of a button as a form, and wants a bare 200 for it.
+    let form = b"application/x-www-form-urlencoded";
+    let is_form = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(form));
     let body = Bytes::from(read_at_most(request, &app, MAX_DELIVERY_BYTES).await?);
     Ok(
         match app.automations.receive(&service, Webhook { headers: &headers, body: &body }).await? {
+            Received::Stored(_) if is_form && connector.chat().is_some() => ().into_response(),
             Received::Stored(id) => (StatusCode::ACCEPTED, Json(Id::of(&id))).into_response(),
             Received::Handshake(text) => text.into_response(),
         },

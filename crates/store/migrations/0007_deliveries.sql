@@ -18,7 +18,8 @@ CREATE INDEX deliveries_by_age ON deliveries (received_at, id);
 CREATE INDEX unsorted_deliveries ON deliveries (received_at, id) WHERE state = 'new';
 CREATE INDEX unrouted_deliveries ON deliveries (id) WHERE state = 'routing';
 
--- Apart, so that a change of state does not write the payload again.
+-- Apart, so that a change of state does not write the payload again. `body` is compressed with zstd,
+-- from the delivery's `size`.
 CREATE TABLE payloads (
     delivery_id TEXT PRIMARY KEY REFERENCES deliveries (id) ON DELETE CASCADE,
     body        BYTEA NOT NULL

@@ -6,6 +6,7 @@ use drover_protocol::DeliveryId;
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{QueryBuilder, Row};
+use zstd::bulk::{Compressor, Decompressor};
 
 use super::DeliveryState;
 use crate::columns::{count, now};
@@ -48,9 +49,10 @@ impl Store {
         batch: &[NewDelivery],
     ) -> Result<Vec<Option<DeliveryId>>, StoreError> {
         let mut ids = Vec::with_capacity(batch.len());
+        let packed = pack(batch).map_err(sqlx::Error::Io)?;
         let mut transaction = self.write_synced().await?;
         let at = now().as_microsecond();
-        for chunk in batch.chunks(ROWS_A_STATEMENT) {
+        for (chunk, packed) in batch.chunks(ROWS_A_STATEMENT).zip(packed.chunks(ROWS_A_STATEMENT)) {
             let rows: Vec<_> = chunk.iter().map(|it| (DeliveryId::generate(), it)).collect();
             let mut insert = QueryBuilder::new(
                 "INSERT INTO deliveries (id, service, source_id, event, bot, size, received_at, state) ",
@@ -66,9 +68,9 @@ impl Store {
 
             if !added.is_empty() {
                 let mut insert = QueryBuilder::new("INSERT INTO payloads ");
-                let new = rows.iter().filter(|(id, _)| added.contains(id));
-                insert.push_values(new, |mut row, (id, it)| {
-                    row.push_bind(id.as_str()).push_bind(&it.payload);
+                let new = rows.iter().zip(packed).filter(|((id, _), _)| added.contains(id));
+                insert.push_values(new, |mut row, ((id, _), body)| {
+                    row.push_bind(id.as_str()).push_bind(body);
                 });
                 insert.build().execute(&mut *transaction).await?;
             }
@@ -94,7 +96,8 @@ impl Store {
         let query =
             sqlx::query("SELECT * FROM deliveries JOIN payloads ON delivery_id = id WHERE id = $1");
         let row = query.bind(id.as_str()).fetch_optional(&self.pool).await?;
-        read_stored(&row.ok_or_else(|| StoreError::NoSuchDelivery(id.clone()))?)
+        let row = row.ok_or_else(|| StoreError::NoSuchDelivery(id.clone()))?;
+        read_stored(&row, &mut Decompressor::default())
     }
 
     /// The oldest of those that nothing has looked at, in order.
@@ -111,7 +114,8 @@ impl Store {
         let mut rows = query.fetch_all(&self.pool).await?;
         // Sorted by the database, the payloads would be copied once more.
         rows.sort_by_cached_key(|row| row.try_get::<i64, _>("place").ok());
-        rows.iter().map(read_stored).collect()
+        let mut unpacker = Decompressor::default();
+        rows.iter().map(|row| read_stored(row, &mut unpacker)).collect()
     }
 
     pub async fn note_sorted(&self, batch: &[Sorted]) -> Result<(), StoreError> {
@@ -153,7 +157,16 @@ impl Store {
     }
 }
 
-fn read_stored(row: &SqliteRow) -> Result<StoredDelivery, StoreError> {
+/// Under a flood it is the disk that limits, and a webhook's JSON shrinks to a fraction.
+fn pack(batch: &[NewDelivery]) -> std::io::Result<Vec<Vec<u8>>> {
+    let mut packer = Compressor::new(1)?;
+    batch.iter().map(|delivery| packer.compress(&delivery.payload)).collect()
+}
+
+fn read_stored(row: &SqliteRow, unpacker: &mut Decompressor) -> Result<StoredDelivery, StoreError> {
+    // A damaged payload reads as an empty one, which costs that delivery and not its batch.
+    let size = row.try_get::<u32, _>("size")? as usize;
+    let payload = unpacker.decompress(row.try_get("body")?, size).unwrap_or_default();
     Ok(StoredDelivery {
         id: DeliveryId::new(row.try_get::<String, _>("id")?),
         content: NewDelivery {
@@ -161,7 +174,7 @@ fn read_stored(row: &SqliteRow) -> Result<StoredDelivery, StoreError> {
             source_id: row.try_get("source_id")?,
             event: row.try_get("event")?,
             bot: row.try_get("bot")?,
-            payload: row.try_get("body")?,
+            payload,
         },
     })
 }

@@ -37,7 +37,7 @@ pub struct Acceptance {
 
 #[derive(Clone, Debug, Default)]
 pub struct Routed {
-    /// One for each bot.
+    /// One for each bot, and one for each earlier delivery that was superseded.
     pub fates: Vec<Fate>,
     /// They have been asked to stop.
     pub superseded: Vec<(AgentId, RunId)>,
@@ -82,7 +82,7 @@ impl Store {
             };
             insert(&mut transaction, id, bot, fate, &reason).await?;
             if let (Ruling::Accept(it), Fate::Waiting) = (ruling, fate) {
-                routed.superseded.extend(supersede(&mut transaction, id, bot, it).await?);
+                supersede(&mut transaction, id, bot, it, &mut routed).await?;
                 accept(&mut transaction, id, bot, it).await?;
             }
             routed.fates.push(fate);
@@ -220,13 +220,13 @@ async fn accept(
     Ok(())
 }
 
-/// Returns the run that is to stop, if there is one.
 async fn supersede(
     transaction: &mut Writing,
     id: &DeliveryId,
     bot: &str,
     it: &Acceptance,
-) -> Result<Option<(AgentId, RunId)>, StoreError> {
+    routed: &mut Routed,
+) -> Result<(), StoreError> {
     let reason = format!("{id} has taken its place");
     if it.supersedes_waiting {
         let update = sqlx::query(
@@ -234,10 +234,11 @@ async fn supersede(
              WHERE bot = $1 AND topic = $2 AND fate = 'waiting' AND ($3 OR NOT was_asked)",
         );
         let update = update.bind(bot).bind(&it.topic).bind(it.was_asked).bind(&reason);
-        update.execute(&mut **transaction).await?;
+        let replaced = update.execute(&mut **transaction).await?.rows_affected();
+        routed.fates.extend((0..replaced).map(|_| Fate::Superseded));
     }
     if !it.supersedes_running {
-        return Ok(None);
+        return Ok(());
     }
     let update = sqlx::query_as(
         "UPDATE dispatches SET fate = 'superseded', reason = $4
@@ -250,11 +251,13 @@ async fn supersede(
     let update = update.bind(bot).bind(&it.topic).bind(it.was_asked).bind(&reason);
     let update = update.bind(it.caused_by.as_ref().map_or("", RunId::as_str));
     let stopped: Option<(String, String)> = update.fetch_optional(&mut **transaction).await?;
-    let Some((agent, run)) = stopped else { return Ok(None) };
+    let Some((agent, run)) = stopped else { return Ok(()) };
     sqlx::query("UPDATE runs SET cancelled_at = $2, superseded = TRUE WHERE id = $1")
         .bind(&run)
         .bind(now().as_microsecond())
         .execute(&mut **transaction)
         .await?;
-    Ok(Some((AgentId::new(agent), RunId::new(run))))
+    routed.fates.push(Fate::Superseded);
+    routed.superseded.push((AgentId::new(agent), RunId::new(run)));
+    Ok(())
 }

@@ -132,6 +132,10 @@ impl Team {
     }
 }
 
+pub(crate) fn names(outcomes: &[Value]) -> Vec<&str> {
+    outcomes.iter().map(|it| it["outcome"].as_str().unwrap()).collect()
+}
+
 #[track_caller]
 pub(crate) fn run_of(outcome: &Value) -> Started {
     let [agent, run] = ["agentId", "runId"].map(|key| outcome[key].as_str().unwrap().to_owned());
