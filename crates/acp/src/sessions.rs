@@ -13,7 +13,7 @@ use agent_client_protocol::v1::schema::{
     SetSessionConfigOptionRequest, SetSessionConfigOptionResponse, SetSessionModeRequest,
     SetSessionModeResponse,
 };
-use drover_protocol::{AgentId, RunOptions, Source, Update};
+use drover_protocol::{AgentId, RunOptions, Source, Update, check_tool_names};
 use drover_runner::Runner;
 use drover_store::StoreError;
 
@@ -155,7 +155,11 @@ impl Sessions {
         }
         // Opening it in an editor lifts nothing that held for its last run.
         let last = store.run(&record.latest_run_id).await.map_err(not_run)?.options;
-        let RunOptions { mode, limits, tools, disallowed_tools, system_prompt, .. } = last;
+        let RunOptions { mode, limits, mut tools, mut disallowed_tools, system_prompt, .. } = last;
+        // An SDK's lists may name its custom tools, which an editor does not have.
+        for names in tools.iter_mut().chain([&mut disallowed_tools]) {
+            names.retain(|name| check_tool_names([name], |_| false).is_ok());
+        }
         let model = Some(record.model);
         let options = RunOptions {
             model,

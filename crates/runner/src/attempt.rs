@@ -120,7 +120,9 @@ pub(crate) fn unenforced(settings: &Settings, sandbox: SandboxLevel) -> Vec<Stri
     }
     let lines = warnings.iter().filter_map(|warning| match warning.kind {
         WarningKind::NotEnforced => Some(warning.to_string()),
-        WarningKind::Untrusted => Some(format!("{warning} (to trust it, pass --trust)")),
+        WarningKind::Untrusted => {
+            Some(format!("{warning} (to trust it, run `drover trust` or pass --trust)"))
+        }
         WarningKind::Note => None,
     });
     lines.collect()

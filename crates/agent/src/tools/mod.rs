@@ -53,7 +53,7 @@ pub(crate) fn builtin_tools(agent: &Agent) -> Vec<Arc<dyn Tool>> {
     if agent.depth() < MAX_DEPTH {
         tools.push(Arc::new(task::Task::of(agent)));
     }
-    if options.tool_names().next().is_some() {
+    if options.tools.is_some() || !options.disallowed_tools.is_empty() {
         tools.retain(|tool| options.offers_builtin(&tool.spec().name));
     }
     tools

@@ -67,6 +67,18 @@ fn lists_of_tools_and_the_prompt_hold_for_subagents_and_after_resuming() {
 }
 
 #[test]
+fn an_empty_list_offers_no_tool() {
+    let fixture = Fixture::new([Step::shell("touch marker")]);
+    let bridge = Bridge::start(&fixture);
+    let _site = callback(&bridge);
+    for tools in [json!({}), json!({"names": []})] {
+        bridge.prompt(json!({"tools": tools, "local": custom(&["lookup"])}));
+        assert_eq!(fixture.last_request().tool_names(), [""; 0]);
+    }
+    assert!(!fixture.repo.join("marker").exists());
+}
+
+#[test]
 fn custom_tools_run_in_the_caller() {
     let replies = [
         json!({"value": "plain"}),
