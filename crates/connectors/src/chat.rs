@@ -1,13 +1,15 @@
 //! What a chat service can be asked.
 
 use async_trait::async_trait;
-use drover_protocol::Actor;
 use jiff::Timestamp;
 
 use crate::{Press, ServiceError};
 
 #[async_trait]
 pub trait Chat: Send + Sync {
+    /// Whether a message to `id` would go to one member, and not to a channel.
+    fn is_member_id(&self, id: &str) -> bool;
+
     /// The public ones, and the private ones to which Drover was invited.
     async fn channels(&self) -> Result<Vec<Channel>, ServiceError>;
 
@@ -22,9 +24,6 @@ pub trait Chat: Send + Sync {
         since: Option<Timestamp>,
         limit: usize,
     ) -> Result<Vec<ChatMessage>, ServiceError>;
-
-    /// Who it was that pressed, with the standing that the press itself does not tell.
-    async fn presser(&self, press: &Press) -> Result<Actor, ServiceError>;
 
     /// Puts `text` in place of the buttons if the press `counted`, and otherwise shows it to
     /// whoever pressed.

@@ -158,10 +158,6 @@ impl Chat for Slack {
         self.latest(channel, thread, since, limit).await
     }
 
-    async fn presser(&self, press: &Press) -> Result<Actor, ServiceError> {
-        self.vet(&press.actor).await
-    }
-
     async fn acknowledge(
         &self,
         press: &Press,

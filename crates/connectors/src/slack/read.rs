@@ -115,9 +115,6 @@ fn press(payload: &Value) -> Result<Press, String> {
     let action = action.ok_or("the button is not one of an approval")?;
     let mut actor = person(id(payload, "/user/id")?);
     actor.name = text_at(payload, "/user/username").map_or(actor.name, str::to_owned);
-    if differ(text_at(payload, "/user/team_id"), text_at(payload, "/team/id")) {
-        actor.standing = Standing::Outsider;
-    }
     Ok(Press {
         approval_id: ApprovalId::new(id(action, "/value")?),
         allowed: action["action_id"] == ALLOW,

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use drover_connectors::{Connector, Identity, Reading, ServiceError, Write};
-use drover_protocol::{ApprovalId, Effect, Standing};
+use drover_protocol::{ApprovalId, Effect};
 use drover_testkit::SlackRole;
 use jiff::Timestamp;
 
@@ -142,8 +142,7 @@ async fn a_press_says_who_chose_what_and_closes_the_question() {
     assert_eq!(world.envelope(&events[0]), world.envelope(&events[0]));
     assert_ne!(world.envelope(&events[0]).id, world.envelope(&events[1]).id);
     assert_eq!((guests.allowed, alices.allowed, &alices.approval_id), (false, true, &approval_id));
-    assert_eq!(chat.presser(&guests).await.unwrap().standing, Standing::Outsider);
-    assert_eq!(chat.presser(&alices).await.unwrap().standing, Standing::Member);
+    assert_eq!([&guests.actor.id, &alices.actor.id], ["U0GUEST", ALICE]);
 
     chat.acknowledge(&guests, false, "You may not.").await.unwrap();
     assert_eq!(slack.ephemerals(), [("U0GUEST".into(), "You may not.".into())]);
