@@ -79,9 +79,10 @@ impl McpError {
             Problem::Config(error) => return error.help(),
             Problem::Client(error) => return error.help(),
             Problem::Untrusted => format!("Read {file}, then pass --trust."),
-            Problem::Unauthorized { .. } => {
-                format!("Run `drover mcp login {name}`, or correct its `headers` in {file}.")
-            }
+            Problem::Unauthorized { .. } => format!(
+                "Run `drover mcp login {name}` (for a server's runs, `drover account link mcp URL`), \
+                 or correct its `headers` in {file}."
+            ),
             Problem::Denied { .. } | Problem::Unlisted(_) | Problem::Private(_) => {
                 format!("Change the network policy, or the server's `url` in {file}.")
             }

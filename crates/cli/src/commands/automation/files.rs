@@ -64,6 +64,12 @@ pub(super) async fn edit(client: &Client, edit: Edit) -> Result<(), CliError> {
         return save(&dir, base.into()).await;
     }
     let current = fetch(client, &name, None).await?;
+    // A save that changes nothing shows, before anything is typed, whether one would be allowed.
+    let unchanged = client.request(Method::PUT, url(client, &[&name])).body(current.to_string());
+    match client.json(unchanged).await {
+        Err(refusal) if refusal.problems.is_empty() => return Err(refusal.error),
+        _ => {}
+    }
     let scratch = tempfile::Builder::new().prefix("drover-").tempdir().map_err(unwritable)?;
     let bot = read_bot(&current)?;
     let folder = bot.export(scratch.path()).map_err(unwritable)?;

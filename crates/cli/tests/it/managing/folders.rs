@@ -34,6 +34,8 @@ fn a_served_folder_is_the_teams_and_changes_only_with_its_files() {
     ] {
         admin.send(method, &at(below), &body.to_string()).fails(409, "conflict");
     }
+    let mut edit = server.cli(&["automation", "edit", "two"]);
+    edit.env("EDITOR", "false").finish().exits(1).says("served from a folder");
 
     server.write("one/bot/instructions.md", "First, again.");
     server.restart();
