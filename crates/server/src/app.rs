@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use drover_automation::Automations;
 use drover_config::Config;
 use drover_engine::Engine;
 use drover_protocol::{AgentId, RunId};
 use drover_sandbox::Courier;
 use drover_store::{AgentRecord, AuditEntry, Cloud, RunRecord, Store, StoreError};
+use futures_util::future::join_all;
 use ring::hmac;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +26,7 @@ pub(crate) struct App(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub engine: Engine,
+    pub automations: Automations,
     /// For links, when no request says how the server was reached.
     pub base_url: String,
     pub courier: Courier,
@@ -67,7 +70,11 @@ impl Deref for App {
 }
 
 impl App {
-    pub(crate) fn new(engine: Engine, address: SocketAddr) -> Result<Self, StoreError> {
+    pub(crate) fn new(
+        engine: Engine,
+        automations: Automations,
+        address: SocketAddr,
+    ) -> Result<Self, StoreError> {
         let config = engine.config();
         let public_url = config.server().public_url.clone();
         Ok(Self(Arc::new(Shared {
@@ -81,6 +88,7 @@ impl App {
             changes: broadcast::Sender::new(256),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
+            automations,
             engine,
         })))
     }
@@ -103,6 +111,19 @@ impl App {
         Ok(agent.ok_or_else(|| StoreError::NoSuchAgent(id.to_string()))?)
     }
 
+    /// For reading only: the team also sees the agents of the bots that it sees.
+    pub(crate) async fn readable_agent(
+        &self,
+        caller: &Caller,
+        id: &AgentId,
+    ) -> Result<CloudAgent, ApiError> {
+        let agent = self.anyones_agent(id).await?;
+        if !self.store().may_read(caller, &agent.cloud).await? {
+            return Err(StoreError::NoSuchAgent(id.to_string()).into());
+        }
+        Ok(agent)
+    }
+
     pub(crate) async fn anyones_agent(&self, id: &AgentId) -> Result<CloudAgent, StoreError> {
         let record = self.store().agent(id).await?;
         CloudAgent::of(record).ok_or_else(|| StoreError::NoSuchAgent(id.to_string()))
@@ -111,6 +132,13 @@ impl App {
     pub(crate) async fn run(&self, agent: &CloudAgent, id: &RunId) -> Result<RunRecord, ApiError> {
         let run = Some(self.store().run(id).await?).filter(|run| run.agent_id == agent.record.id);
         Ok(run.ok_or_else(|| StoreError::NoSuchRun(id.clone()))?)
+    }
+
+    pub(crate) async fn cancel_all(&self, runs: &[(AgentId, RunId)]) {
+        let cancels = runs.iter().map(|(agent, run)| self.engine.cancel(agent, run));
+        for cause in join_all(cancels).await.into_iter().filter_map(Result::err) {
+            tracing::warn!(%cause, "a run was not cancelled");
+        }
     }
 
     /// Never fails the request: its change has been made.

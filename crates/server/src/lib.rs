@@ -5,8 +5,10 @@
 mod admin;
 mod app;
 mod auth;
+mod automations;
 mod error;
 mod extract;
+mod hooks;
 mod http;
 mod idempotency;
 mod launch;
@@ -24,11 +26,14 @@ mod wire;
 use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use drover_automation::Automations;
 use drover_engine::Engine;
 use drover_store::StoreError;
 use tokio::net::TcpListener;
 
 use crate::app::App;
+pub use crate::http::accept;
+pub use crate::streams::{Narrator, StreamEvent};
 
 pub struct Server {
     app: App,
@@ -36,8 +41,8 @@ pub struct Server {
 
 impl Server {
     /// `address` goes into links, unless `public_url` is set.
-    pub fn new(engine: Engine, address: SocketAddr) -> Result<Self, StoreError> {
-        Ok(Self { app: App::new(engine, address)? })
+    pub fn new(engine: Engine, automations: Automations, address: SocketAddr) -> Result<Self, StoreError> {
+        Ok(Self { app: App::new(engine, automations, address)? })
     }
 
     /// Serves until `stop` completes, and then for as long as the engine takes to drain.
@@ -47,6 +52,7 @@ impl Server {
             stop.await;
             app.draining.cancel();
             tracing::info!(running = app.engine.stats().running, "draining");
+            app.automations.drain();
             app.engine.drain().await;
             app.closing.cancel();
         };

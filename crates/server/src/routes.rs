@@ -5,8 +5,10 @@ use axum::extract::State;
 use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
 use axum::routing::get;
 use bytes::Bytes;
+use drover_protocol::AgentId;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -14,7 +16,8 @@ use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::error::{ApiError, Code, Envelope};
-use crate::extract::Json;
+use crate::extract::{Json, Path};
+use crate::wire::objects::agent_url;
 use crate::{admin, http, metrics, streams, v0, v1};
 
 pub(crate) type Routes = OpenApiRouter<App>;
@@ -29,6 +32,8 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(metrics::metrics))
         .merge(v1::routes())
         .merge(admin::routes())
+        .merge(crate::automations::routes())
+        .merge(crate::hooks::routes())
         .merge(crate::moving::routes())
         .merge(streams::routes())
         .merge(v0::routes())
@@ -37,6 +42,8 @@ pub(crate) fn router(app: App) -> Router {
     let serve_document = async move || ([(CONTENT_TYPE, "application/json")], document);
     router
         .route("/openapi.json", get(serve_document))
+        // Checks and messages link here, and last longer than any one way of showing an agent.
+        .route("/agents/{id}", get(show_agent))
         .fallback(async || {
             ApiError::new(Code::NotFound, "there is no such route")
                 .with_help("GET /openapi.json lists the routes.".to_owned())
@@ -64,6 +71,11 @@ fn completed(mut document: Value, base_url: &str) -> Value {
         }
     }
     document
+}
+
+async fn show_agent(State(app): State<App>, Path(id): Path<AgentId>) -> Result<Redirect, ApiError> {
+    let url = id.is_cloud().then(|| Redirect::temporary(&agent_url(&app.base_url, &id)));
+    url.ok_or_else(|| ApiError::new(Code::AgentNotFound, "there is no such agent"))
 }
 
 /// Whether the server is ready

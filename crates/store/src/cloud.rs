@@ -117,13 +117,16 @@ impl Store {
         Ok(())
     }
 
-    /// Removes an agent with its runs and its log.
+    /// Removes an agent with its runs and its log. What they used still counts.
     pub async fn delete_agent(&self, id: &AgentId) -> Result<(), StoreError> {
-        sqlx::query("DELETE FROM agents WHERE id = $1")
-            .bind(id.as_str())
-            .execute(&self.pool)
-            .await?;
-        Ok(())
+        let mut transaction = self.write().await?;
+        for statement in [
+            "INSERT INTO past_usage SELECT * FROM run_usage WHERE agent_id = $1",
+            "DELETE FROM agents WHERE id = $1",
+        ] {
+            sqlx::query(statement).bind(id.as_str()).execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     /// The agent's, with the run's laid over it.
@@ -196,13 +199,50 @@ pub(crate) async fn note_push(
     agent: &AgentId,
     pushed: &Branch,
 ) -> Result<(), StoreError> {
+    change_branches(transaction, agent, |branches| {
+        match branches.iter_mut().find(|branch| branch.repo_url == pushed.repo_url) {
+            // It keeps its pull request.
+            Some(branch) if branch.name == pushed.name => branch.commit.clone_from(&pushed.commit),
+            Some(branch) => branch.clone_from(pushed),
+            None => branches.push(pushed.clone()),
+        }
+    })
+    .await
+}
+
+pub(crate) async fn note_pull_request(
+    transaction: &mut Writing,
+    agent: &AgentId,
+    repo_url: &str,
+    branch: &str,
+    url: &str,
+) -> Result<(), StoreError> {
+    sqlx::query(
+        "INSERT INTO pull_requests SELECT $1, id FROM agents WHERE id = $2 ON CONFLICT DO NOTHING",
+    )
+    .bind(url)
+    .bind(agent.as_str())
+    .execute(&mut **transaction)
+    .await?;
+    change_branches(transaction, agent, |branches| {
+        for branch in branches.iter_mut().filter(|it| it.repo_url == repo_url && it.name == branch)
+        {
+            branch.pr_url = Some(url.to_owned());
+        }
+    })
+    .await
+}
+
+/// An agent that has been deleted has none to change.
+async fn change_branches(
+    transaction: &mut Writing,
+    agent: &AgentId,
+    change: impl FnOnce(&mut Vec<Branch>),
+) -> Result<(), StoreError> {
     let query = sqlx::query("SELECT branches FROM agents WHERE id = $1").bind(agent.as_str());
-    let row = query.fetch_one(&mut **transaction).await?;
-    let mut branches: Vec<Branch> = read_json(&row, "branches", "an agent's branches")?;
-    match branches.iter_mut().find(|branch| branch.repo_url == pushed.repo_url) {
-        Some(branch) => branch.clone_from(pushed),
-        None => branches.push(pushed.clone()),
-    }
+    let Some(row) = query.fetch_optional(&mut **transaction).await? else { return Ok(()) };
+    let mut branches = read_json(&row, "branches", "an agent's branches")?;
+    change(&mut branches);
     sqlx::query("UPDATE agents SET branches = $2 WHERE id = $1")
         .bind(agent.as_str())
         .bind(to_json(&branches)?)

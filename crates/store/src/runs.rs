@@ -214,7 +214,7 @@ pub(crate) async fn select(
     )
 }
 
-fn read_run(row: &SqliteRow) -> Result<RunRecord, StoreError> {
+pub(crate) fn read_run(row: &SqliteRow) -> Result<RunRecord, StoreError> {
     Ok(RunRecord {
         id: RunId::new(row.try_get::<String, _>("id")?),
         agent_id: AgentId::new(row.try_get::<String, _>("agent_id")?),
