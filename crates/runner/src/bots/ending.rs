@@ -1,7 +1,9 @@
 //! The last steps of a bot's run: it is held to what it requires, and whoever asked is answered.
 
 use drover_agent::Ending;
-use drover_protocol::{Effect, Event, EventBody, Failure, FailureCode, MessageOrigin, Outcome};
+use drover_protocol::{
+    Effect, Event, EventBody, Failure, FailureCode, MessageOrigin, Outcome, Topic,
+};
 use drover_store::{EffectRecord, EffectState, StoreError};
 use tokio_util::sync::CancellationToken;
 
@@ -11,7 +13,7 @@ use crate::CloudRunner;
 use crate::attempt::warning;
 use crate::cloud::Job;
 use crate::folders::name_for;
-use crate::outbox::{Mailbox, lane_of_topic};
+use crate::outbox::Mailbox;
 
 impl CloudRunner {
     /// Returns how the attempt ends after all, and the events to store with that.
@@ -57,17 +59,19 @@ impl CloudRunner {
             return Ok(Outcome::Error(failure));
         }
         let failure = require::unmet(required, events, &effects);
-        let said = if duty.has_answered(events, &effects) { "" } else { answer.trim() };
-        let (key, body) = match &failure {
-            Some(failure) => {
-                (EXPLANATION.to_owned(), format!("{said}\n\n{}", self.explanation(duty, failure)))
+        if let Some(topic) = self.asked_in(duty).await? {
+            let said = if has_answered(topic, events, &effects) { "" } else { answer.trim() };
+            let (key, body) = match &failure {
+                Some(failure) => {
+                    (EXPLANATION.into(), format!("{said}\n\n{}", self.explanation(duty, failure)))
+                }
+                // A later attempt may be steered to another answer.
+                None => (format!("answer-{}", name_for(said.as_bytes())), said.to_owned()),
+            };
+            if !body.is_empty() {
+                mailbox.put(&key, duty.reply(topic, body.trim())).await?;
+                mailbox.outcome(&key).await?;
             }
-            // A later attempt may be steered to another answer.
-            None => (format!("answer-{}", name_for(said.as_bytes())), said.to_owned()),
-        };
-        if let Some(reply) = duty.reply(body.trim()).filter(|_| !body.is_empty()) {
-            mailbox.put(&key, reply).await?;
-            mailbox.outcome(&key).await?;
         }
         Ok(failure.map_or(Outcome::Finished { answer }, Outcome::Error))
     }
@@ -84,35 +88,28 @@ impl Duty {
             help: None,
         })
     }
+}
 
-    /// Whether a tool has written where the bot was asked, since it was last spoken to.
-    fn has_answered(&self, events: &[Event], effects: &[EffectRecord]) -> bool {
-        let is_steer = |event: &&Event| {
-            matches!(event.body, EventBody::UserMessage { origin: MessageOrigin::Steering, .. })
-        };
-        let since = events.iter().rfind(is_steer).map(|event| event.at);
-        let lane = self.asked_in().map(lane_of_topic);
-        effects.iter().any(|record| {
-            let (Effect::Comment { topic, .. } | Effect::Review { topic, .. }) =
-                &record.intent.effect
-            else {
-                return false;
-            };
-            let has_failed = matches!(record.state, EffectState::Rejected | EffectState::Outdated);
-            record.intent.tool.is_some()
-                && !has_failed
-                && Some(lane_of_topic(topic)) == lane
-                && Some(record.created_at) > since
-        })
-    }
+/// Whether a tool has written where the bot was asked, since it was last spoken to.
+fn has_answered(asked_in: &Topic, events: &[Event], effects: &[EffectRecord]) -> bool {
+    let is_steer = |event: &&Event| {
+        matches!(event.body, EventBody::UserMessage { origin: MessageOrigin::Steering, .. })
+    };
+    let since = events.iter().rfind(is_steer).map(|event| event.at);
+    effects.iter().any(|record| {
+        let is_there = matches!(&record.intent.effect,
+            Effect::Comment { topic, .. } | Effect::Review { topic, .. } if topic == asked_in);
+        let has_failed = matches!(record.state, EffectState::Rejected | EffectState::Outdated);
+        is_there && !has_failed && record.intent.tool.is_some() && Some(record.created_at) > since
+    })
 }
 
 /// What the log does not say yet of an effect.
 fn untold(record: &EffectRecord, events: &[Event]) -> Option<EventBody> {
     let (effect, landed) = (&record.intent.effect, &record.landed);
     let is_told = |event: &Event| {
-        matches!(&event.body, EventBody::EffectMade { effect: told, landed: where_, .. }
-            if **told == *effect && where_ == landed)
+        matches!(&event.body, EventBody::EffectMade { effect: told, landed: result, .. }
+            if **told == *effect && result == landed)
     };
     let (service, place) = effect.destination();
     let cause = record.cause.as_deref();

@@ -67,8 +67,10 @@ impl CloudRunner {
         if let Some(check) = self.check(duty, state, summary) {
             mailbox.put("check-ended", check).await?;
         }
-        if let Some(reply) = failure.and_then(|it| duty.reply(&self.explanation(duty, it))) {
-            mailbox.put(EXPLANATION, reply).await?;
+        if let Some(failure) = failure
+            && let Some(topic) = self.asked_in(duty).await?
+        {
+            mailbox.put(EXPLANATION, duty.reply(topic, &self.explanation(duty, failure))).await?;
         }
 
         let is_telling = duty.assignment.refusal.is_none() && !duty.assignment.captured;

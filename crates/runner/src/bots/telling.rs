@@ -1,7 +1,7 @@
 //! What Drover itself says on a bot's behalf, and where: checks, replies, questions and notices.
 
 use drover_protocol::{
-    CheckState, Effect, Failure, FailureCode, Question, Source, Subject, Topic, TopicKind,
+    CheckState, Effect, Failure, FailureCode, Question, Subject, Topic, TopicKind,
 };
 use drover_store::StoreError;
 
@@ -20,18 +20,10 @@ pub(super) struct Listener {
 }
 
 impl Duty {
-    /// Where somebody waits for this run's answer. A follow-up through the API is answered there.
-    pub(super) fn asked_in(&self) -> Option<&Topic> {
-        let was_asked = self.assignment.was_asked && self.run.options.source == Source::Automation;
-        self.assignment.topic.as_ref().filter(|_| was_asked)
-    }
-
-    pub(super) fn reply(&self, body: &str) -> Option<Effect> {
-        Some(Effect::Comment {
-            topic: self.asked_in()?.clone(),
-            body: shorten(body, MAX_BODY_CHARACTERS),
-            reply_to: self.assignment.reply_to.clone(),
-        })
+    pub(super) fn reply(&self, topic: &Topic, body: &str) -> Effect {
+        let (body, reply_to) =
+            (shorten(body, MAX_BODY_CHARACTERS), self.assignment.reply_to.clone());
+        Effect::Comment { topic: topic.clone(), body, reply_to }
     }
 
     pub(super) fn topic_of_kind(&self, kind: TopicKind) -> Option<&Topic> {
@@ -40,6 +32,17 @@ impl Duty {
 }
 
 impl CloudRunner {
+    /// Where somebody waits for this run's answer.
+    pub(super) async fn asked_in<'a>(
+        &self,
+        duty: &'a Duty,
+    ) -> Result<Option<&'a Topic>, StoreError> {
+        let Some(topic) = &duty.assignment.topic else { return Ok(None) };
+        let was_asked =
+            duty.assignment.was_asked || self.store().was_asked_meanwhile(&duty.run.run_id).await?;
+        Ok(was_asked.then_some(topic))
+    }
+
     /// For a run that a delivery about a pull request started.
     pub(super) fn check(&self, duty: &Duty, state: CheckState, summary: String) -> Option<Effect> {
         let topic =

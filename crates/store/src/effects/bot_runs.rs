@@ -61,6 +61,15 @@ impl Store {
         query.bind(limit).fetch_all(&self.pool).await?.into_iter().map(read).collect()
     }
 
+    /// Whether somebody wrote to the bot while this run was at work.
+    pub async fn was_asked_meanwhile(&self, run: &RunId) -> Result<bool, StoreError> {
+        let query = sqlx::query_scalar(
+            "SELECT EXISTS
+                 (SELECT 1 FROM dispatches WHERE run_id = $1 AND fate = 'steered' AND was_asked)",
+        );
+        Ok(query.bind(run.as_str()).fetch_one(&self.pool).await?)
+    }
+
     /// Counts a run for or against its bot.
     pub async fn judge_bot_run(&self, run: &RunId, failed: bool) -> Result<(), StoreError> {
         let query = sqlx::query("UPDATE bot_runs SET failed = $2 WHERE run_id = $1");

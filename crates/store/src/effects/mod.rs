@@ -97,11 +97,13 @@ impl Store {
         rows.fetch_all(&self.pool).await?.iter().map(read_effect).collect()
     }
 
-    /// The first that waits in each lane, the soonest due first.
+    /// The first that waits in each lane, the soonest due first. A pause holds its own back.
     pub async fn next_effects(&self, limit: u32) -> Result<Vec<EffectRecord>, StoreError> {
         let query = sqlx::query(
             "SELECT * FROM effects WHERE position IN
-                 (SELECT MIN(position) FROM effects WHERE state = 'waiting' GROUP BY lane)
+                 (SELECT MIN(position) FROM effects WHERE state = 'waiting' AND NOT EXISTS
+                      (SELECT 1 FROM pauses WHERE pauses.bot = '' OR pauses.bot = effects.bot)
+                  GROUP BY lane)
              ORDER BY due_at LIMIT $1",
         );
         query.bind(limit).fetch_all(&self.pool).await?.iter().map(read_effect).collect()
