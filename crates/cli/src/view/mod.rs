@@ -2,6 +2,7 @@
 
 mod call;
 mod diff;
+mod effect;
 mod layout;
 mod live;
 mod markdown;
@@ -13,6 +14,7 @@ mod verbatim;
 
 pub(crate) use call::file_text;
 pub(crate) use diff::patch_lines;
+pub(crate) use effect::describe_effect;
 pub(crate) use layout::{Entry, Layout, PROSE_WIDTH};
 pub(crate) use live::Live;
 pub(crate) use markdown::markdown;

@@ -140,6 +140,9 @@ impl Thread {
                 entries
                     .push(Entry::Note(format!("Pushed {} to {}.", branch.name, branch.repo_url)));
             }
+            EventBody::EffectMade { effect, landed, .. } => {
+                entries.push(Entry::Note(super::effect::made(effect, landed.as_ref())));
+            }
             EventBody::RunSuspended => {
                 entries.push(Entry::Note("The run is suspended.".to_owned()))
             }

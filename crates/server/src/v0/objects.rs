@@ -39,6 +39,8 @@ pub(super) struct V0Source {
 pub(super) struct V0Target {
     url: String,
     branch_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pr_url: Option<String>,
     auto_create_pr: bool,
     skip_reviewer_request: bool,
 }
@@ -72,6 +74,7 @@ impl V0Agent {
                     .first()
                     .map_or(&cloud.spec.branch, |it| &it.name)
                     .clone(),
+                pr_url: cloud.branches.iter().find_map(|branch| branch.pr_url.clone()),
                 auto_create_pr: cloud.spec.auto_create_pr,
                 skip_reviewer_request: cloud.spec.skip_reviewer_request,
             },

@@ -4,6 +4,8 @@ pub(crate) mod account;
 pub(crate) mod agents;
 mod approvals;
 pub(crate) mod artifacts;
+pub(crate) mod deliveries;
+mod effects;
 mod events;
 mod pauses;
 pub(crate) mod runs;
@@ -19,5 +21,7 @@ pub(crate) fn routes() -> Routes {
         .merge(account::routes())
         .merge(events::routes())
         .merge(approvals::routes())
+        .merge(deliveries::routes())
+        .merge(effects::routes())
         .merge(pauses::routes())
 }

@@ -18,8 +18,7 @@ fn nulls_and_unknown_fields_pass_and_what_has_no_effect_is_named() {
     let created = server.admin().post("/v1/agents", body).is(201);
     assert_eq!(created["agent"]["autoCreatePR"], true);
     assert_eq!(created["agent"]["metadata"], json!({"ticket": "T-1"}));
-    assert_contains(created["warnings"][0].as_str().unwrap(), "does not open pull requests");
-    assert_contains(created["warnings"][1].as_str().unwrap(), "model.params");
+    assert_contains(created["warnings"][0].as_str().unwrap(), "model.params");
     server.admin().finish(&Started::of(&created));
 }
 

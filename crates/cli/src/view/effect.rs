@@ -1,0 +1,50 @@
+//! The wording of writes to the outside world.
+
+use drover_protocol::{Effect, Landed, Topic, TopicKind, Verdict};
+
+/// One sentence on an effect that was made, or with nothing `landed`, only recorded.
+pub(super) fn made(effect: &Effect, landed: Option<&Landed>) -> String {
+    let what = describe_effect(effect);
+    match landed.map(|landed| &landed.url) {
+        None => format!("Recorded, and not sent: {what}."),
+        Some(None) => format!("Sent {what}."),
+        Some(Some(url)) => format!("Sent {what}: {url}"),
+    }
+}
+
+pub(crate) fn describe_effect(effect: &Effect) -> String {
+    match effect {
+        Effect::Comment { topic, .. } if topic.kind == TopicKind::Thread => {
+            format!("a reply in {}", topic.place)
+        }
+        Effect::Comment { topic, .. } => format!("a comment on {}", number(topic)),
+        Effect::Message { channel, .. } => format!("a message to {channel}"),
+        Effect::Question { channel, .. } => format!("a question to {channel}"),
+        Effect::Review { topic, verdict, findings, .. } => {
+            let kind = match verdict {
+                Verdict::Comment => "a review",
+                Verdict::Approve => "an approval",
+                Verdict::RequestChanges => "a request for changes",
+            };
+            let plural = if findings.len() == 1 { "" } else { "s" };
+            format!("{kind} of {} with {} line comment{plural}", number(topic), findings.len())
+        }
+        Effect::DismissReview { topic, .. } => format!("a review's dismissal on {}", number(topic)),
+        Effect::ResolveThread { topic, .. } => {
+            format!("a thread's resolution on {}", number(topic))
+        }
+        Effect::RequestReviewers { topic, reviewers } => {
+            format!("a request that {} review {}", reviewers.join(", "), number(topic))
+        }
+        Effect::OpenPullRequest { repo, head, .. } => {
+            format!("a pull request from {head} to {repo}")
+        }
+        Effect::Check { repo, commit, name, .. } => {
+            format!("the check {name} on {repo}@{commit:.7}")
+        }
+    }
+}
+
+fn number(topic: &Topic) -> String {
+    format!("{}#{}", topic.place, topic.id)
+}
