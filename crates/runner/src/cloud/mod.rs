@@ -132,7 +132,10 @@ impl CloudRunner {
         let store = self.store();
         let mut conversation = replay(store, &run.agent_id, None, 0).await?;
         if run.cancel_requested {
-            let outcome = store.explain_stop(&run.id, Outcome::Cancelled).await?;
+            let outcome = match run.options.assignment {
+                Some(_) => store.explain_stop(&run.id, Outcome::Cancelled).await?,
+                None => Outcome::Cancelled,
+            };
             return self.close(&run, conversation, outcome, &attendant).await;
         }
         let agent = store.agent(&run.agent_id).await?;
