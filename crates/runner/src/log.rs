@@ -88,9 +88,11 @@ pub(crate) async fn replay(
     let mut conversation = Conversation::default();
     loop {
         let events = store.events(agent, seen, EVENTS_A_PAGE).await?;
-        let Some(last) = events.last() else { return Ok(conversation) };
-        seen = last.seq;
         let own = events.iter().filter(|event| event.parent_call.as_ref() == parent_call);
         own.for_each(|event| conversation.apply(event));
+        match events.get(EVENTS_A_PAGE as usize - 1) {
+            Some(last) => seen = last.seq,
+            None => return Ok(conversation),
+        }
     }
 }

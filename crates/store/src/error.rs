@@ -60,6 +60,8 @@ pub enum StoreError {
     LastAdmin,
     #[error("{0} has ended, or another process has taken it over")]
     LeaseLost(RunId),
+    #[error(transparent)]
+    Note(#[from] crate::NoteError),
 }
 
 // Not `#[from]`: the message already holds the cause, which would then be shown twice.
@@ -90,6 +92,7 @@ impl StoreError {
             Self::NoSuchRevision { .. } => "`drover automation revisions NAME` lists them.",
             Self::StaleRevision { .. } => "Read that revision, and make your change to it.",
             Self::LastAdmin => "Give an admin another key first, with `drover key create`.",
+            Self::Note(error) => return error.help(),
             _ => return None,
         };
         Some(help.to_owned())

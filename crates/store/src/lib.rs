@@ -3,8 +3,10 @@
 //! Every public call is one whole transaction, and many processes may share one database.
 
 mod agents;
+mod appends;
 mod approvals;
 mod backup;
+mod budgets;
 mod cloud;
 mod columns;
 mod cursor;
@@ -13,6 +15,7 @@ mod effects;
 mod error;
 mod events;
 mod history;
+mod memory;
 mod moves;
 mod open;
 mod people;
@@ -27,6 +30,7 @@ use sqlx::{Sqlite, SqlitePool, Transaction};
 
 pub use agents::AgentRecord;
 pub use approvals::ApprovalRecord;
+pub use budgets::Balance;
 pub use cloud::{AgentFilter, Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
 pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
@@ -36,10 +40,11 @@ pub use deliveries::{
 };
 pub use error::StoreError;
 pub use history::check_history;
+pub use memory::{Note, NoteAuthor, NoteChange, NoteEdit, NoteError};
 pub use moves::{Move, MovesOf};
 pub use people::{
     AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, KeyRecord,
-    LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, SecretInfo, SecretKind, SecretRecord,
+    LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo, SecretKind, SecretRecord,
     SecretScope, UsageFilter, UsageRow, UserChange, UserRecord, check_variable_name,
 };
 pub use queue::{NewRun, NewSteer, Runnable, Steer};
@@ -51,6 +56,7 @@ pub use webhooks::OwedWebhook;
 pub struct Store {
     pool: SqlitePool,
     vault: vault::Vault,
+    appends: appends::Appends,
 }
 
 type Writing = Transaction<'static, Sqlite>;

@@ -17,6 +17,11 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0003_people.sql"),
     include_str!("../migrations/0004_requests.sql"),
     include_str!("../migrations/0005_moves.sql"),
+    include_str!("../migrations/0006_bots.sql"),
+    include_str!("../migrations/0007_deliveries.sql"),
+    include_str!("../migrations/0008_effects.sql"),
+    include_str!("../migrations/0009_budgets.sql"),
+    include_str!("../migrations/0010_memory.sql"),
 ];
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";
@@ -40,7 +45,7 @@ impl Store {
             .acquire_timeout(BUSY_TIMEOUT * 2)
             .connect_lazy_with(options);
 
-        let store = Self { pool, vault: Vault::in_folder(data_dir) };
+        let store = Self { pool, vault: Vault::in_folder(data_dir), appends: Default::default() };
         match store.migrate(data_dir).await {
             Ok(()) => Ok(store),
             Err(StoreError::Database(error)) => Err(cannot_open(error.into())),

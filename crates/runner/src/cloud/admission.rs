@@ -8,6 +8,7 @@ use drover_workspace::CloudError;
 use super::CloudRunner;
 use super::secrets::Secrets;
 use crate::RunError;
+use crate::redact::Redactor;
 
 const MAX_NAME_CHARACTERS: usize = 100;
 const MAX_SLUG_CHARACTERS: usize = 40;
@@ -57,7 +58,9 @@ impl CloudRunner {
                 _ => Rejection::Invalid(message),
             }
         })?;
-        self.admit_run(agent.owner, spec, run).await
+        self.complete_options(run)?;
+        redact(&redactor, &mut run.prompt);
+        Ok(())
     }
 
     pub async fn admit_run(
@@ -66,6 +69,11 @@ impl CloudRunner {
         spec: &CloudSpec,
         run: &mut NewRun,
     ) -> Result<(), Rejection> {
+        self.complete_options(run)?;
+        self.admit_message(owner, spec, &mut run.prompt).await
+    }
+
+    fn complete_options(&self, run: &mut NewRun) -> Result<(), Rejection> {
         let mcp_servers = run.confidential.mcp_servers.clone().unwrap_or_default();
         check(&Inline { mcp_servers, subagents: Vec::new() })?;
         let options = &mut run.options;
@@ -82,7 +90,7 @@ impl CloudRunner {
             _ => Rejection::Model(with_help(&error, error.help())),
         })?;
         options.model = Some(main.model.info().name.clone());
-        self.admit_message(owner, spec, &mut run.prompt).await
+        Ok(())
     }
 
     /// A message is stored before any run reads it, so its secrets go now.
@@ -92,13 +100,16 @@ impl CloudRunner {
         spec: &CloudSpec,
         message: &mut [Part],
     ) -> Result<(), Rejection> {
-        let redactor = Secrets::of_owner(self.store(), owner, spec).await?.redactor();
-        for part in message {
-            if let Part::Text { text } = part {
-                *text = redactor.text(text).into_owned();
-            }
-        }
+        redact(&Secrets::of_owner(self.store(), owner, spec).await?.redactor(), message);
         Ok(())
+    }
+}
+
+fn redact(redactor: &Redactor, message: &mut [Part]) {
+    for part in message {
+        if let Part::Text { text } = part {
+            *text = redactor.text(text).into_owned();
+        }
     }
 }
 

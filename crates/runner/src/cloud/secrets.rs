@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_protocol::{CloudSpec, Confidential, UserId};
 use drover_sandbox::Brokered;
-use drover_store::{Cloud, RunRecord, SecretKind, SecretRecord, Store, StoreError};
+use drover_store::{Cloud, RunRecord, RunSecrets, SecretKind, SecretRecord, Store, StoreError};
 use serde_json::Value;
 
 use crate::redact::Redactor;
@@ -24,13 +24,8 @@ impl Secrets {
         owner: UserId,
         spec: &CloudSpec,
     ) -> Result<Self, StoreError> {
-        let stored = store.secrets_for(owner, environment_name(spec)).await?;
-        Ok(Self {
-            stored,
-            shared: Vec::new(),
-            earlier: Vec::new(),
-            confidential: Confidential::default(),
-        })
+        let RunSecrets { own, shared } = store.secrets_for(owner, environment_name(spec)).await?;
+        Ok(Self { stored: own, shared, earlier: Vec::new(), confidential: Confidential::default() })
     }
 
     pub(super) async fn of_run(
@@ -40,7 +35,6 @@ impl Secrets {
     ) -> Result<Self, StoreError> {
         let mut secrets = Self {
             confidential: store.confidential(&run.id).await?,
-            shared: store.secrets_for_build(environment_name(&cloud.spec)).await?,
             ..Self::of_owner(store, cloud.owner, &cloud.spec).await?
         };
         // A value that has been replaced may still lie in the workspace's files.

@@ -62,11 +62,17 @@ impl CloudRunner {
     /// A grant may have been revoked since the run was accepted.
     pub(super) async fn check_grants(&self, job: &Job) -> Result<(), RunError> {
         for repo in &job.cloud.spec.repos {
-            if !self.may_use(job.cloud.owner, &repo.url).await? {
+            if !self.may_reach(job, &repo.url).await? {
                 return Err(RunError::NotGranted(repo.url.clone()));
             }
         }
         Ok(())
+    }
+
+    /// A team's bot needs no grant for its own repositories, as an admin gave it those.
+    pub(crate) async fn may_reach(&self, job: &Job, url: &str) -> Result<bool, StoreError> {
+        let is_teams = job.duty.as_ref().is_some_and(|duty| duty.is_teams);
+        Ok(is_teams || self.may_use(job.cloud.owner, url).await?)
     }
 
     async fn may_use(&self, owner: UserId, url: &str) -> Result<bool, StoreError> {
@@ -82,7 +88,7 @@ impl CloudRunner {
         job: &Job,
         environment: &MachineSettings,
     ) -> Result<Workspace, RunError> {
-        let owner = job.cloud.owner;
+        let (owner, checkout) = (job.cloud.owner, job.run.options.checkout.as_ref());
         let (sender, mut steps) = mpsc::unbounded_channel();
         let preparing = async move {
             let may_use = |url: String| {
@@ -92,6 +98,8 @@ impl CloudRunner {
                 agent: &job.run.agent_id,
                 spec: &job.cloud.spec,
                 environment,
+                head: checkout.map(|it| it.commit.as_str()),
+                base_branch: checkout.and_then(|it| it.base_branch.as_deref()),
                 build_variables: &job.secrets.for_build(),
                 may_use: &may_use,
                 report: &move |text| drop(sender.send(EventBody::WorkspaceStep { text })),
@@ -146,9 +154,16 @@ async fn start_sandboxes(
         AgentMode::Plan | AgentMode::Ask => spec.clone().read_only(),
     };
     let scripts = settings.scripts().to_vec();
-    Ok(Sandboxes::new(Sandbox::start(own).await?, egress, move |place| match place {
+    // With no files there is nothing to warn of, so the model need not wait for the sandbox.
+    let own = match workspace.is_bare() {
+        true => Sandbox::on_demand(own).await?,
+        false => Sandbox::start(own).await?,
+    };
+    let sandboxes = Sandboxes::new(own, egress, move |place| match place {
         Place::ReadOnly => spec.clone().read_only(),
         Place::Repository => spec.clone().companion(&scripts),
         Place::Host => spec.clone().team_companion(team_folders.clone()),
-    }))
+    });
+    sandboxes.agent().start_ahead();
+    Ok(sandboxes)
 }

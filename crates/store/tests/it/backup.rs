@@ -61,7 +61,10 @@ async fn a_copy_of_an_open_store_holds_its_secrets_and_needs_its_key() {
     let mode: String = sqlx::query_scalar("PRAGMA journal_mode").fetch_one(&mut raw).await.unwrap();
     assert_eq!(mode, "wal");
     let copy = Store::open(into.path()).await.unwrap();
-    assert_eq!(copy.secrets_for_build("default").await.unwrap()[0].value, "long enough");
+    assert_eq!(
+        copy.secrets_for(drover_protocol::UserId(1), "default").await.unwrap().shared[0].value,
+        "long enough"
+    );
 
     fs::remove_file(into.path().join("secret.key")).unwrap();
     let checked = Store::open(into.path()).await.unwrap().check().await;

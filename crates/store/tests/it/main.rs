@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod backup;
+mod memory;
 mod people;
 
 use std::os::unix::fs::PermissionsExt;

@@ -155,10 +155,10 @@ async fn the_narrowest_secret_wins_and_none_is_on_disk_in_the_clear() {
     for (user, environment, value) in
         [(&ada, "web", "marker-ada"), (&bob, "web", "marker-web"), (&bob, "api", "marker-team")]
     {
-        let secrets = store.secrets_for(user.id, environment).await.unwrap();
+        let secrets = store.secrets_for(user.id, environment).await.unwrap().own;
         assert_eq!((secrets.len(), secrets[0].value.as_str()), (1, value));
     }
-    assert_eq!(store.secrets_for_build("web").await.unwrap()[0].value, "marker-web");
+    assert_eq!(store.secrets_for(ada.id, "web").await.unwrap().shared[0].value, "marker-web");
     assert_eq!(store.secrets(Some(bob.id)).await.unwrap().len(), 2);
     let (_, key) = key(&store, &ada, None).await;
     store.remove_user(None, ada.id).await.unwrap();

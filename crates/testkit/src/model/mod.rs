@@ -7,6 +7,7 @@ mod step;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -58,6 +59,16 @@ impl ScriptedModel {
             move |request, connection| handle(request, connection, &journal, &respond)
         });
         Self { server, journal }
+    }
+
+    /// For benchmarks: `respond` gets each body as it came, and nothing is parsed, checked or kept.
+    pub fn lean(api: Api, respond: impl Fn(&str) -> Step + Send + Sync + 'static) -> Self {
+        let served = AtomicUsize::new(0);
+        let server = Server::start(move |request, connection| {
+            let step = respond(str::from_utf8(&request.body).unwrap_or_default());
+            play(&step, api, served.fetch_add(1, Ordering::Relaxed) + 1, connection)
+        });
+        Self { server, journal: Arc::default() }
     }
 
     /// `http://127.0.0.1:PORT/v1`.

@@ -161,6 +161,28 @@ fn queued_runs_and_accepted_messages_survive_a_kill() {
 }
 
 #[test]
+fn a_steer_that_is_repeated_after_a_kill_is_read_once() {
+    let mut server = Server::start(Fixture::new([Step::hang()]));
+    let working = server.admin().prompt("first");
+    server.model.wait_for_requests(1);
+    let steer = |server: &Server, text| {
+        let body = json!({"prompt": {"text": text}, "delivery": "steer"});
+        let client = server.admin().with("idempotency-key", text);
+        client.post(&format!("{}/runs", working.path()), body).is(202)
+    };
+    let taken = steer(&server, "and this");
+    server.restart();
+    assert_eq!(steer(&server, "and this"), taken);
+    server.admin().finish(&working);
+
+    let queued = steer(&server, "then that");
+    assert_eq!((&taken["delivery"], &queued["delivery"]), (&json!("steered"), &json!("queued")));
+    assert_eq!(steer(&server, "then that"), queued);
+    server.model.wait_for_requests(3);
+    assert_eq!(server.last_request().user_texts(), ["first", "and this", "then that"]);
+}
+
+#[test]
 fn sigterm_lets_a_run_finish_and_starts_no_other() {
     let latch = Latch::new();
     let fixture = Fixture::new([Step::text("in time").held_until(&latch)]);
