@@ -1,6 +1,7 @@
 //! Measures what Drover itself costs, with a scripted model. `docs/performance.md` has the method.
 
 mod crowd;
+mod intake;
 mod local;
 mod server;
 mod warm;
@@ -22,6 +23,8 @@ pub(crate) enum Benchmark {
     Crowd,
     /// A server's agent in a large environment that is already built.
     Warm,
+    /// 2,000 webhooks a second, and matching them against 1,000 bots.
+    Intake,
 }
 
 /// One thing that was measured, with a value for each run.
@@ -67,6 +70,7 @@ fn measure(benchmark: Benchmark, binary: &Path) -> Result<Vec<Figure>> {
     match benchmark {
         Benchmark::Local => local::measure(binary, scratch.path()),
         Benchmark::Crowd => crowd::measure(binary, scratch.path()),
+        Benchmark::Intake => intake::measure(binary, scratch.path()),
         Benchmark::Warm => warm::measure(binary, scratch.path()),
     }
 }
