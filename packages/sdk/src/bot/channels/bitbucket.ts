@@ -1,0 +1,5 @@
+import { absentAuth, absentChannel } from "./absent.js";
+
+/** Not supported. */
+export const bitbucketChannel = absentChannel("bitbucketChannel");
+export const defaultBitbucketAuth = absentAuth;

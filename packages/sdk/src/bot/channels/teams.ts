@@ -1,0 +1,5 @@
+import { absentAuth, absentChannel } from "./absent.js";
+
+/** Not supported. */
+export const teamsChannel = absentChannel("teamsChannel");
+export const defaultTeamsAuth = absentAuth;

@@ -1,0 +1,159 @@
+// Custom, GitHub and Slack channels.
+
+import type { GitHubChannel } from "../../channels/github.js";
+import type { ChannelDefinition, ChannelOptions } from "../../channels/index.js";
+import type { SlackChannel } from "../../channels/slack.js";
+import type { ChannelManifest, RouteManifest } from "../protocol.js";
+import { githubTriggers } from "../run/github.js";
+import { policiesOf } from "../run/routes.js";
+import { slackTriggers } from "../run/slack.js";
+import { EVENTS } from "./others.js";
+import * as is from "./rules.js";
+import type { Source } from "./source.js";
+
+const CHANNEL: is.Shape = {
+  state: is.anything,
+  events: EVENTS,
+  onStart: is.callable,
+  onStop: is.callable,
+};
+
+function common(
+  kind: ChannelManifest["kind"],
+  channel: ChannelOptions,
+  source: Source,
+): ChannelManifest {
+  return {
+    ...source.origin,
+    kind,
+    routes: [],
+    triggers: [],
+    events: Object.keys(channel.events ?? {}),
+    deliverReplies: false,
+    repos: [],
+    commitStatus: false,
+    toolApprovals: false,
+    hasLifecycle: Boolean(channel.onStart ?? channel.onStop),
+  };
+}
+
+const ROUTE = is.object({
+  method: is.required(is.oneOf("GET", "POST", "PUT", "PATCH", "DELETE")),
+  path: is.required(
+    is.rule("a path that starts with /", (path) => is.text.accepts(path) && path[0] === "/"),
+  ),
+  description: is.text,
+  bodySchema: is.schema,
+  querySchema: is.schema,
+  handler: is.required(is.callable),
+});
+
+const CUSTOM: is.Shape = {
+  ...CHANNEL,
+  routes: is.required(is.listOf(ROUTE)),
+  auth: is.either(is.callable, is.listOf(is.callable)),
+};
+
+export async function describeCustom(channel: ChannelDefinition, source: Source) {
+  if (!source.check("defineChannel", channel, CUSTOM)) return undefined;
+  const auth = policiesOf(channel).map((policy) => policy.label ?? "custom");
+  const routes: RouteManifest[] = [];
+  for (const { method, path, description, ...schemas } of channel.routes) {
+    if (routes.some((other) => other.method === method && other.path === path)) {
+      source.error("routes", `there are two routes for ${method} ${path}`);
+    }
+    const bodySchema = await source.schema("routes.bodySchema", schemas.bodySchema);
+    const querySchema = await source.schema("routes.querySchema", schemas.querySchema);
+    routes.push({ method, path, description, bodySchema, querySchema, auth });
+  }
+  return { ...common("custom", channel, source), routes };
+}
+
+const OWN_GITHUB = "The server's `[github]` settings are used.";
+
+const GITHUB: is.Shape = {
+  ...CHANNEL,
+  botName: is.words,
+  repos: is.texts,
+  cursorAccount: is.either(
+    is.flag,
+    is.object({
+      repos: is.texts,
+      permissions: is.lacking("warning", "Limit the bot with `disallowedTools`."),
+    }),
+  ),
+  deliverReplies: is.flag,
+  webhookEvents: is.texts,
+  progress: is.object({
+    commitStatus: is.anything,
+    banner: is.lacking("warning", "`commitStatus` shows progress as a check."),
+    reactions: is.lacking("warning", "`commitStatus` shows progress as a check."),
+  }),
+  api: is.lacking("warning", OWN_GITHUB),
+  credentials: is.lacking("warning", OWN_GITHUB),
+  onPullRequest: is.callable,
+  onComment: is.callable,
+  onIssue: is.callable,
+  onCheckSuite: is.callable,
+  onCheckRun: is.callable,
+  onWorkflowRun: is.callable,
+  onStatus: is.callable,
+  onEvent: is.callable,
+};
+
+const PARTLY_HEARD = {
+  onIssue: "`onIssue` hears only of labels that are added or removed",
+  onCheckSuite: "`onCheckSuite` hears only of the suites of GitHub Actions",
+} as const;
+
+export function describeGitHub(
+  channel: GitHubChannel,
+  source: Source,
+): ChannelManifest | undefined {
+  if (!source.check("githubChannel", channel, GITHUB)) return undefined;
+  for (const [handler, message] of Object.entries(PARTLY_HEARD)) {
+    if (!(handler in channel)) continue;
+    source.add(handler, { severity: "warning", message, unsupported: `githubChannel.${handler}` });
+  }
+  const account = typeof channel.cursorAccount === "object" ? channel.cursorAccount : {};
+  return {
+    ...common("github", channel, source),
+    triggers: githubTriggers(channel),
+    deliverReplies: channel.deliverReplies ?? true,
+    repos: [...(channel.repos ?? []), ...(account.repos ?? [])],
+    commitStatus: Boolean(channel.progress?.commitStatus),
+  };
+}
+
+const ONE_REPLY = "Each turn's answer is posted once, when the turn ends.";
+
+const SLACK: is.Shape = {
+  ...CHANNEL,
+  envPrefix: is.lacking("warning", "The server's Slack app, of its `[slack]` settings, is used."),
+  reply: is.object({ mode: is.lacking("warning", ONE_REPLY, (mode) => mode !== "post") }),
+  deliverReplies: is.flag,
+  engagement: is.object({
+    channelPosts: is.object({
+      allow: is.required(is.texts),
+      posts: is.oneOf("top-level", "all"),
+      debounceMs: is.lacking("warning", "A post that arrives during a turn joins that turn."),
+    }),
+  }),
+  policy: is.object({ blockExternals: is.flag, respondTo: is.oneOf("anyone", "author") }),
+  continuation: is.oneOf("slack.dmthread/v2"),
+  toolApprovals: is.flag,
+  onAppMention: is.callable,
+  onDirectMessage: is.callable,
+  onChannelPost: is.callable,
+  onReactionAdded: is.callable,
+};
+
+export function describeSlack(channel: SlackChannel, source: Source): ChannelManifest | undefined {
+  if (!source.check("slackChannel", channel, SLACK)) return undefined;
+  return {
+    ...common("slack", channel, source),
+    triggers: slackTriggers(channel),
+    deliverReplies: channel.deliverReplies ?? true,
+    toolApprovals: channel.toolApprovals ?? false,
+  };
+}

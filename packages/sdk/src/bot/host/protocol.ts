@@ -1,0 +1,627 @@
+// What Drover and the host program say to each other.
+//
+// Drover starts `node <compiled host main> <compiled project folder>`. Each side writes one JSON
+// object a line: Drover to the program's stdin, the program to its stdout. Its stderr is the bot's
+// log. The program ends when its stdin closes.
+//
+// Names are camelCase, but for the types that mirror Rust's own (`BotSpec`, `Trigger`, `Activity`).
+// In what Drover sends, `null` may stand for an absent field. Times are RFC 3339 strings.
+
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+export type JsonSchema = Record<string, unknown>;
+type Nothing = Record<string, never>;
+
+// Frames
+
+/** Each side numbers its own requests. One with no `id` gets no answer. */
+export interface RequestFrame {
+  id?: number;
+  method: string;
+  /** Drover's token for one request. Each call back that the request leads to repeats it. */
+  scope?: string;
+  params?: unknown;
+}
+
+export interface ResponseFrame {
+  id: number;
+  result?: unknown;
+  error?: Failure;
+  /** Work goes on (`waitUntil`, a handler's `task`): the scope lasts until `scope.end`. */
+  background?: true;
+}
+
+export interface Failure {
+  message: string;
+  /** Such as `unknown_method`, `unknown_tool`, `cancelled` or `session_busy`. */
+  code?: string;
+  /** The author's own file, relative to the project. */
+  file?: string;
+  line?: number;
+}
+
+// The compiled project
+
+/** Drover writes it into the compiled project folder. */
+export const INDEX_FILE = "drover-index.json";
+
+/** What the scan found. The program reads it as it starts, so a restart needs no `describe`. */
+export interface Index {
+  /** The bot's name. */
+  name: string;
+  modules: Module[];
+  /** A folder that the bot's code may write to. Absent: the temporary folder. */
+  stateRoot?: string;
+}
+
+export interface Module {
+  kind: ModuleKind;
+  /** From its path: `tools/lookup.ts` is `lookup`, `subagents/critic/agent.ts` is `critic`. */
+  name: string;
+  /** The author's file, relative to the project: `bot/tools/lookup.ts`. */
+  file: string;
+  /** Its JavaScript, relative to the compiled folder. */
+  compiled: string;
+}
+
+export type ModuleKind =
+  | "agent"
+  | "instructions"
+  | "tool"
+  | "skill"
+  | "subagent"
+  /** `subagents/<name>/instructions.ts`. */
+  | "subagentInstructions"
+  | "connection"
+  /** From `host-connections/`. */
+  | "hostConnection"
+  | "channel"
+  | "hook"
+  | "schedule"
+  | "reminder"
+  | "artifacts"
+  | "extension"
+  /** These two are loaded only by the `eval.*` methods. */
+  | "eval"
+  | "evalConfig";
+
+// The manifest
+
+/** What the TypeScript declares. Drover adds the Markdown and TOML files, and finds name clashes. */
+export interface Manifest {
+  /** Absent if there is no `agent.ts`. */
+  agent?: AgentManifest;
+  /** From `instructions.ts`, or from each module of `instructions/`. */
+  instructions: (Origin & { markdown: string })[];
+  tools: ToolManifest[];
+  skills: SkillManifest[];
+  subagents: SubagentManifest[];
+  connections: ConnectionManifest[];
+  channels: ChannelManifest[];
+  hooks: HookManifest[];
+  schedules: ScheduleManifest[];
+  /** The handlers that a reminder can name. */
+  reminders: Origin[];
+  artifacts?: ArtifactsManifest;
+  hosting: Hosting;
+  /** A module that failed to load is here and in no other list. */
+  problems: Problem[];
+}
+
+export interface Origin {
+  name: string;
+  file: string;
+  /** Of the `define` call. */
+  line: number;
+}
+
+export interface Problem {
+  /** An error stops the bot from running. */
+  severity: "error" | "warning";
+  message: string;
+  help?: string;
+  file: string;
+  line: number;
+  /** The feature that Drover lacks, if that is the problem: `defineAgent.fs`, `gitlabChannel`. */
+  unsupported?: string;
+}
+
+export interface AgentManifest extends Origin {
+  spec: BotSpec;
+  /** `defineAgent({ name })`. */
+  displayName?: string;
+  instructions?: string;
+  /** `model.params` by id, such as `reasoning_effort`. */
+  modelParams: Record<string, string>;
+  /** False for `skills: false`. */
+  hasSkills: boolean;
+  maxRunningTurns?: number;
+  /** Whether the model gets `reminders_create`, `reminders_list` and `reminders_cancel`. */
+  reminderTools: boolean;
+}
+
+/** The fields of `agent.toml`, of which `defineAgent` takes each in camelCase. */
+export interface BotSpec {
+  description?: string;
+  model?: string;
+  repos?: string[];
+  branch?: string;
+  environment?: string;
+  /** In Drover's names: Cursor's `edit` also gives `write`. */
+  tools?: string[];
+  extra_tools?: string[];
+  disallowed_tools?: string[];
+  require?: string[];
+  ask?: string[];
+  allow_approvals?: boolean;
+  channels?: string[];
+  run_mode?: string;
+  timeout?: string;
+  tool_timeout?: string;
+  budget?: { run_usd?: number; day_usd?: number; run_tokens?: number; day_tokens?: number };
+  triggers?: Trigger[];
+}
+
+/** With the other fields of a trigger in `agent.toml`. */
+export interface Trigger {
+  on: string;
+  [filter: string]: unknown;
+}
+
+export interface Hosting {
+  egressDomains: string[];
+  /** Those of `hosting.secretNames`, and those that an auth policy names as `{ secretName }`. */
+  secretNames: string[];
+}
+
+export type Effect = "read" | "write" | "idempotent";
+
+/** The tools of an inline connection are here too, named `<connection>__<tool>`. */
+export interface ToolManifest extends Origin {
+  description: string;
+  /** Always of `type: "object"`. */
+  inputSchema: JsonSchema;
+  outputSchema?: JsonSchema;
+  /** `dynamic`: ask `tool.judge`. Absent: the author declared none. */
+  effect?: Effect | "dynamic";
+  needsApproval: "never" | "always" | "dynamic";
+  /** Set for `execution: "agent"`: Drover runs it in the workspace, with the input on stdin. */
+  script?: string;
+  /** Only the bot's code may call it: it is from `host-connections/`. */
+  isHidden: boolean;
+}
+
+export interface SkillManifest extends Origin {
+  description: string;
+  markdown: string;
+  /** Text by path, relative to the skill's folder. */
+  files: Record<string, string>;
+}
+
+export interface SubagentManifest extends Origin {
+  description: string;
+  /** From its `agent.ts` or its `instructions.ts`. */
+  instructions?: string;
+  model?: string;
+}
+
+/** An MCP server. */
+export interface ConnectionManifest extends Origin {
+  server: McpServer;
+  /** Only the bot's code may call it: it is from `host-connections/`. */
+  isHidden: boolean;
+  /** Whether it has an `auth` function, so that each turn must ask `connection.auth`. */
+  hasAuth: boolean;
+  oauth: boolean;
+  /** Whether a turn goes on if the server cannot be reached. */
+  optional: boolean;
+  /** The tools that the model sees. Absent: all. */
+  tools?: string[];
+  disallowedTools: string[];
+  /** The model sees only the tools that are marked read-only. */
+  readOnly: boolean;
+}
+
+/** As `mcp.json` would have it. `${NAME}` is left for Drover to expand from the bot's secrets. */
+export type McpServer =
+  | { url: string; headers: Record<string, string> }
+  | { command: string; args: string[]; env: Record<string, string>; cwd?: string };
+
+export interface ChannelManifest extends Origin {
+  kind: "custom" | "github" | "slack";
+  routes: RouteManifest[];
+  /** Of GitHub and Slack: what `channel.activity` is to be told of, as Drover's triggers. */
+  triggers: Trigger[];
+  /** The session events that its `events` handle. `*` is all. */
+  events: string[];
+  /** Whether Drover posts each turn's last message to the pull request or thread. */
+  deliverReplies: boolean;
+  /** The repositories that it names. The bot may act on them. */
+  repos: string[];
+  /** GitHub's `progress.commitStatus`: show each turn as a check. */
+  commitStatus: boolean;
+  /** Slack's `toolApprovals`: ask for approvals in the thread. */
+  toolApprovals: boolean;
+  /** Whether it has `onStart` or `onStop`, for `channel.start` and `channel.stop`. */
+  hasLifecycle: boolean;
+}
+
+export interface RouteManifest {
+  method: string;
+  /** Below `/v1/channels/<name>`. It starts with `/`, and may hold `:parameters`. */
+  path: string;
+  description?: string;
+  bodySchema?: JsonSchema;
+  querySchema?: JsonSchema;
+  /** The names of its auth policies, which the program enforces. */
+  auth: string[];
+}
+
+export interface HookManifest extends Origin {
+  /** `*` is all. */
+  events: string[];
+}
+
+export interface ScheduleManifest extends Origin {
+  cron: string;
+  timezone?: string;
+  /** The prompt of a task session. Absent: call `schedule.run`. */
+  markdown?: string;
+}
+
+export interface ArtifactsManifest extends Origin {
+  kinds: Record<string, { description?: string; schema?: JsonSchema }>;
+  /** Whether the model gets a tool that tags artifacts. */
+  agentTool: boolean;
+  max: number;
+}
+
+// Sessions
+
+/** On whose behalf something is done. */
+export interface Principal {
+  authenticator: string;
+  principalId: string;
+  principalType: string;
+  attributes?: Record<string, unknown>;
+}
+
+export interface SessionInfo {
+  /** The agent's id. */
+  id: string;
+  /** A channel's name, or `http`, `eval`, `schedule` or `trigger`. */
+  channelId: string;
+  mode: "chat" | "task";
+  purpose: "live" | "eval";
+  auth?: Principal | null;
+  title?: string | null;
+  /** Without the channel's name in front. */
+  continuationKey?: string | null;
+  /** The instant that `ctx.now()` gives. */
+  asOf?: string | null;
+  dryRun?: boolean | null;
+}
+
+export interface SessionEvent {
+  type: string;
+  index: number;
+  sessionId: string;
+  turnId?: string | null;
+  at: string;
+  data: unknown;
+}
+
+/** A message that starts a turn, or joins one. */
+export interface Message {
+  channelId: string;
+  message: string;
+  /** Absent: a new session. */
+  continuationKey?: string;
+  /** Or the session itself. */
+  sessionId?: string;
+  /** While a turn runs: cancel it, or join it. */
+  admission: "preempt" | "coalesce";
+  mode?: "chat" | "task";
+  auth?: Principal;
+  /** The channel's state, if the session is new. */
+  state?: Json;
+  title?: string;
+  purpose?: "live" | "eval";
+  dryRun?: boolean;
+  asOf?: string;
+  /** A second message with the same one starts nothing. */
+  deliveryId?: string;
+  /** Text by path, relative to the workspace. */
+  workspaceFiles?: Record<string, string>;
+}
+
+export interface Sent {
+  sessionId: string;
+  /** The run's id. */
+  turnId?: string | null;
+  continuationKey?: string | null;
+  isNew: boolean;
+  coalesced?: boolean | null;
+  /** Where a person can watch it. */
+  url?: string | null;
+}
+
+export interface TurnOutcome {
+  status: "completed" | "failed" | "cancelled";
+  /** The last message, or what went wrong. */
+  result?: string | null;
+}
+
+// Requests to the host program
+
+export interface Requests {
+  describe: { params: Nothing; result: Manifest };
+  /** Bad input and a throw are results with `isError`. Reads and idempotent tools are retried. */
+  "tool.call": { params: ToolCall; result: ToolResult };
+  "tool.judge": {
+    params: { name: string; input: unknown };
+    result: { effect: Effect; needsApproval: boolean };
+  };
+  /** Has no `id`. Aborts that request's `ctx.signal`, and it fails at once as `cancelled`. */
+  cancel: { params: { id: number }; result: null };
+  /** The program matches the route, authenticates and validates: pass on all below the channel. */
+  "channel.request": { params: HttpRequest; result: HttpResponse };
+  "channel.activity": { params: ChannelActivity; result: ChannelDecision };
+  /** Runs `onStart`. Its scope lasts until `channel.stop`. Send it again after a restart. */
+  "channel.start": { params: { channel: string }; result: null };
+  "channel.stop": { params: { channel: string }; result: null };
+  /**
+   * Runs the hooks, and the `events` of the session's channel. Send a session's events one at a
+   * time. A throw is only logged. `state` is in the result if a handler changed it.
+   */
+  event: {
+    params: { event: SessionEvent; session: SessionInfo; state?: Json };
+    result: { state?: Json };
+  };
+  "schedule.run": { params: { name: string }; result: null };
+  "reminder.run": {
+    params: { name: string; reminder: Reminder; session?: SessionInfo | null };
+    /** `stop`: the handler wants no more of this reminder. */
+    result: { stop: boolean };
+  };
+  /** The server as a process with secrets sees it, with the headers of its `auth` function. */
+  "connection.auth": { params: { name: string; session?: SessionInfo | null }; result: McpServer };
+  // `eval.*` is in ../evals/protocol.ts.
+}
+
+export interface ToolCall {
+  name: string;
+  input: unknown;
+  callId: string;
+  session: SessionInfo;
+  approvedBy?: Principal | null;
+  /** Absent if the program cannot see the workspace. */
+  workspaceDir?: string | null;
+  /** Check the input, and answer with `dryRunResult` or a stock text instead of running the tool. */
+  stub?: boolean | null;
+}
+
+export interface ToolResult {
+  /** For the model. */
+  content: Content[];
+  isError: boolean;
+  /** What `execute` returned, or its `structuredContent`: for events and direct callers. */
+  output?: Json;
+  /** Set if the schema refused the input, so that the tool never ran. */
+  isInvalidInput?: true;
+  /** Where it threw. */
+  file?: string;
+  line?: number;
+}
+
+export type Content =
+  | { type: "text"; text: string }
+  /** `data` is base64. */
+  | { type: "image"; data: string; mimeType: string };
+
+export interface HttpRequest {
+  channel: string;
+  method: string;
+  /** Below `/v1/channels/<name>`, still percent-encoded, without the query. */
+  path: string;
+  /** The whole address, with its query. */
+  url: string;
+  headers: [string, string][];
+  /** Base64. */
+  body: string;
+  /** The peer's IP address. */
+  peer?: string | null;
+  /** Whether this is `drover dev` or an eval. Only then do the `localDev` policies admit anyone. */
+  isDev: boolean;
+  /** Who the caller is, if the request has a Drover API key. A route with no `auth` admits them. */
+  caller?: Principal | null;
+}
+
+export interface HttpResponse {
+  status: number;
+  headers: [string, string][];
+  /** Base64. */
+  body: string;
+}
+
+/** A delivery that Drover has verified, and that matched one of the channel's triggers. */
+export interface ChannelActivity {
+  channel: string;
+  activity: Activity;
+  deliveryId: string;
+  /** GitHub's `X-GitHub-Event`. */
+  event?: string | null;
+  /** The body as the service sent it. If absent, the program makes one up from `activity`. */
+  payload?: unknown;
+  /** The name by which people mention this server's app, for a channel with no `botName`. */
+  botName?: string | null;
+}
+
+/** The fields of Rust's `Activity` that the program reads. */
+export interface Activity {
+  kinds: string[];
+  summary: string;
+  text: string;
+  url?: string | null;
+  actor?: { id: string; name: string; standing: string } | null;
+  place?: { id: string; name?: string | null } | null;
+  topic?: { service: string; kind: string; place: string; id: string } | null;
+  pull_request?: {
+    number: number;
+    url: string;
+    title: string;
+    body: string;
+    author: string;
+    base_branch: string;
+    head_branch: string;
+    head_commit: string;
+    merge_commit?: string | null;
+    is_open: boolean;
+    is_draft: boolean;
+  } | null;
+  message_id?: string | null;
+  reply_to?: string | null;
+  branch?: string | null;
+  commit?: string | null;
+  labels?: string[];
+  facts?: Record<string, string>;
+}
+
+export type ChannelDecision =
+  | { action: "skip" }
+  /** The handler's own code runs in the background, and may call `session.send`. */
+  | { action: "task" }
+  /**
+   * Start a turn as a trigger would. With no `message`, Drover words the prompt from the activity.
+   * `context` goes after either. Keys: `pr:owner/repo#1`, `issue:owner/repo#1`, `<channel>:<ts>`
+   * for a Slack thread, and `<channel>` for a whole direct conversation.
+   */
+  | { action: "turn"; turn: Omit<Message, "message"> & { message?: string; context: string[] } };
+
+// Calls back to Drover
+
+export interface Callbacks {
+  /** Has no `id`. The work that a `background` response announced is over. */
+  "scope.end": { params: { error?: Failure }; result: null };
+
+  /** `version` is opaque, and changes with each write. The result is `null` if there is no entry. */
+  "kv.get": { params: { key: string }; result: { value: Json; version: string } | null };
+  /** With `ifVersion`, only if the entry has that version, or for `null` if there is none. */
+  "kv.put": {
+    params: { key: string; value: Json; ifVersion?: string | null };
+    result: { written: boolean };
+  };
+  "kv.delete": { params: { key: string; ifVersion?: string }; result: { deleted: boolean } };
+  /** Sorted. */
+  "kv.list": { params: { prefix: string }; result: { keys: string[] } };
+
+  /** `data` is base64. The result is `null` if there is no such file. */
+  "files.read": { params: FilePlace & { path: string }; result: { data: string } | null };
+  "files.write": { params: FilePlace & { path: string; data: string }; result: null };
+  "files.delete": { params: FilePlace & { path: string }; result: { deleted: boolean } };
+  "files.list": { params: FilePlace & { prefix: string }; result: { paths: string[] } };
+
+  /** Any answer of GitHub's is a result. A refusal of Drover's is an error. */
+  "github.request": {
+    /** `path` is encoded and has its query: `/repos/acme/shop/pulls?page=2`, or `/graphql`. */
+    params: { method: string; path: string; body?: Json; accept?: string };
+    /** `data` is text if the answer is not JSON. Of the headers, `link` is needed for paging. */
+    result: { status: number; headers?: Record<string, string>; data: Json };
+  };
+  /** `method` is such as `chat.postMessage`. The result is Slack's body, with its `ok`. */
+  "slack.call": { params: { method: string; args: Record<string, Json> }; result: Json };
+
+  /** The program serves inline connections itself. */
+  "mcp.listTools": { params: { name: string }; result: { tools: McpTool[] } };
+  "mcp.callTool": { params: { name: string; tool: string; args: Json }; result: McpResult };
+
+  /** A second one with the same `key` replaces the first. */
+  "artifacts.tag": { params: NewArtifact; result: Artifact };
+  "artifacts.list": {
+    params: { kind?: string; sessionId?: string; limit?: number };
+    result: { artifacts: Artifact[] };
+  };
+
+  "reminders.create": { params: NewReminder; result: Reminder };
+  "reminders.list": { params: Nothing; result: { reminders: Reminder[] } };
+  "reminders.cancel": { params: { id: string }; result: { cancelled: boolean } };
+
+  "session.send": { params: Message; result: Sent };
+  "session.get": {
+    params: { channelId: string; sessionId?: string; continuationKey?: string };
+    result: SessionInfo | null;
+  };
+  "session.steer": {
+    params: { sessionId: string; message: string; deliveryId?: string };
+    result: { outcome: "steered" | "no_turn" | "not_delivered" };
+  };
+  /** Answers when that turn has ended. With no `turnId`, the session's latest. */
+  "session.wait": { params: { sessionId: string; turnId?: string }; result: TurnOutcome };
+
+  /** A handler's `callTool`. It passes Drover so that capture and approvals hold. */
+  "tool.call": {
+    params: { name: string; input: unknown; sessionId?: string; auth?: Principal };
+    result: ToolResult;
+  };
+}
+
+export interface FilePlace {
+  /** Absent: the files that all sessions share. */
+  sessionId?: string;
+}
+
+export interface McpTool {
+  name: string;
+  description?: string;
+  inputSchema: JsonSchema;
+  annotations?: Record<string, unknown>;
+}
+
+export interface McpResult {
+  content: Content[];
+  isError?: boolean;
+  structuredContent?: Json;
+}
+
+export interface NewArtifact {
+  kind: string;
+  key?: string;
+  title?: string;
+  data?: Json;
+  /** Base64, served at `/v1/artifacts/:id/content`. */
+  content?: string;
+  contentType?: string;
+  sessionId?: string;
+  /** Absent: `host`. */
+  source?: string;
+}
+
+export interface Artifact extends Omit<NewArtifact, "content"> {
+  id: string;
+  source: string;
+  createdAt: string;
+}
+
+/** It has one of `everyMs`, `cron` and `at`, and one of `prompt` and `handler`. */
+export interface NewReminder {
+  purpose: string;
+  channelId: string;
+  /** Whom it wakes: one of these two. */
+  continuationKey?: string;
+  sessionId?: string;
+  everyMs?: number;
+  cron?: string;
+  at?: string;
+  prompt?: string;
+  /** In words, for the model: when to cancel the reminder. */
+  until?: string;
+  /** The name of a module of `reminders/`. */
+  handler?: string;
+  args?: Json;
+  /** A second one with the same key replaces the first. */
+  key?: string;
+}
+
+export interface Reminder extends NewReminder {
+  id: string;
+  nextAt?: string | null;
+}
