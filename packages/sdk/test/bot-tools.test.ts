@@ -14,9 +14,9 @@ const ORDER = `inputSchema: z.object({
 }), execute: (input) => input`;
 
 for (const [version, from] of [
-  ["Zod 3", "zod3"],
-  ["Zod 4", "zod"],
-  ["the Zod 4 that comes within Zod 3.25", "zod3/v4"],
+  ["Zod 3", "zod"],
+  ["Zod 4", "zod4"],
+  ["the Zod 4 that comes within Zod 3.25", "zod/v4"],
 ]) {
   it(`a schema of ${version} is shown to the model and enforced`, async (test) => {
     const host = new Host(test, { "tools/order": tool(ORDER, `import { z } from "${from}";`) });
@@ -25,8 +25,7 @@ for (const [version, from] of [
     const { properties, required } = tools[0].inputSchema;
     assert.deepEqual(required, ["sku"]);
     assert.equal(properties.sku.minLength, 2);
-    // The project's `zod` converts those that cannot convert themselves. Here that is another copy.
-    if (from !== "zod3/v4") assert.equal(properties.sku.description, "The article");
+    assert.equal(properties.sku.description, "The article");
     const { type, maximum, default: usual } = properties.count;
     assert.deepEqual([type, maximum, usual], ["integer", 9, 1]);
     assert.deepEqual(properties.tags.items.enum, ["gift", "rush"]);
@@ -39,7 +38,7 @@ for (const [version, from] of [
 }
 
 it("a union, and a schema that holds itself, become an object that providers take", async (test) => {
-  const preamble = `import { z } from "zod3"; const tree = z.lazy(() => z.object({ kids: z.array(tree) }));`;
+  const preamble = `import { z } from "zod"; const tree = z.lazy(() => z.object({ kids: z.array(tree) }));`;
   const fields = `execute() {}, inputSchema: z.discriminatedUnion("op", [
     z.object({ op: z.literal("add"), tree }),
     z.object({ op: z.literal("cut"), id: z.string().refine(async () => true) })])`;

@@ -109,7 +109,10 @@ export class Host {
 
 function layOut(files: Record<string, string>): string {
   const folder = mkdtempSync(join(tmpdir(), "drover bot "));
-  symlinkSync(new URL("node_modules", PACKAGE), join(folder, "node_modules"));
+  // The project's own Zod is the older one, whose `zod/v4` cannot convert its schemas by a method.
+  mkdirSync(join(folder, "node_modules"));
+  symlinkSync(new URL("node_modules/zod3", PACKAGE), join(folder, "node_modules/zod"));
+  symlinkSync(new URL("node_modules/zod", PACKAGE), join(folder, "node_modules/zod4"));
   writeFileSync(join(folder, "package.json"), '{"type":"module"}');
   const modules = Object.entries(files).flatMap(([path, code]) => {
     const file = `bot/${path}.js`;

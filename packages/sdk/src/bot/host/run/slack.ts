@@ -55,9 +55,13 @@ export async function hearSlack(
     slack: { channelId, threadTs, teamId, getClient: host.slack.getClient },
     host,
     thread: {
-      async post(text) {
+      async post(markdown_text) {
         const { chat } = await host.slack.getClient();
-        const { ts } = await chat.postMessage({ channel: channelId, thread_ts: threadTs, text });
+        const { ts } = await chat.postMessage({
+          channel: channelId,
+          thread_ts: threadTs,
+          markdown_text,
+        });
         return { ts };
       },
     },
