@@ -20,8 +20,7 @@ it("every kind of module is described, with agent.ts in the fields of agent.toml
         budget: { runUsd: 2 }, triggers: [{ on: "slack.reaction", allowAnyone: true, when: { in_thread: ["true"] } }],
         builtinTools: { reminders: true }, hosting: { egressDomains: ["shop.test"], secretNames: ["SHOP"] } }`,
     ),
-    instructions:
-      'import { prompt } from "@drover/sdk"; export default prompt`\n  Be ${"brief\\nand"}\n    kind.\n`;',
+    instructions: `import { prompt } from "@drover/sdk"; export default prompt\`\n  Be \${"brief\\nand"}\n    kind.\n\`;`,
     artifacts: defines(
       "/artifacts",
       "defineArtifacts",

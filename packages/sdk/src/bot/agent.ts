@@ -4,10 +4,12 @@ export interface AgentConfig {
   name?: string;
   description?: string;
   instructions?: string;
+  /** `params` are not supported. */
   model?: string | { id: string; params?: readonly { id: string; value: string }[] };
   /** The built-in tools that it has. Absent: all. */
   tools?: readonly string[];
   builtinTools?: { reminders?: boolean };
+  /** Not supported. */
   concurrency?: { maxRunningTurns?: number };
   /** The only hosts and secrets that the bot's code gets. */
   hosting?: {

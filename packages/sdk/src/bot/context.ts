@@ -7,6 +7,7 @@ import type { Json, McpTool } from "./host/protocol.js";
 import type { RemindersApi } from "./reminders.js";
 
 export type JsonValue = Json;
+export type JsonObject = { [key: string]: JsonValue };
 
 /** On whose behalf something is done. */
 export interface AuthContext {
@@ -57,14 +58,18 @@ export interface HostKvApi {
 export interface FileOptions {
   /** `deployment`: the files that all sessions share. Default: this session's. */
   scope?: "session" | "deployment";
+  /** Not supported. */
+  ifMatch?: string | null;
 }
 
 export interface HostFilesApi {
-  read(path: string, options?: FileOptions): Promise<Uint8Array | undefined>;
-  readText(path: string, options?: FileOptions): Promise<string | undefined>;
+  read(path: string, options?: FileOptions): Promise<string | undefined>;
+  readBytes(path: string, options?: FileOptions): Promise<Uint8Array | undefined>;
   write(path: string, contents: string | Uint8Array, options?: FileOptions): Promise<void>;
   remove(path: string, options?: FileOptions): Promise<void>;
-  list(prefix?: string, options?: FileOptions): Promise<string[]>;
+  list(prefix?: string, options?: FileOptions): Promise<{ path: string }[]>;
+  /** The files of another session, or of one where the handler has none. */
+  forSession(sessionId: string): HostFilesApi;
 }
 
 export interface HostMcpApi {
@@ -116,7 +121,7 @@ export type Receive = (
   input: SendOptions & {
     message: string;
     /** For a Slack channel: where the replies go. */
-    target?: { channelId: string; threadTs?: string };
+    target?: { channelId: string; threadTs?: string; teamId?: string };
   },
 ) => Promise<ChannelSession>;
 

@@ -62,6 +62,12 @@ export interface SessionEventData {
     data: Untyped;
     source: string;
   };
+  /** A call waits for a person's approval. */
+  "input.requested": Open;
+  "input.resolved": Open;
+  "effect.made": Open;
+  "connection.refused": { host: string; port: number; reason: string };
+  warning: { message: string };
 }
 
 export type SessionEventType = keyof SessionEventData;

@@ -11,4 +11,5 @@ export type * from "./context.js";
 export type * from "./events.js";
 export type { HookContext } from "./hooks.js";
 export { prompt } from "./prompt.js";
+export type { ReminderDefinition, ReminderFireContext, ReminderInfo } from "./reminders.js";
 export type { ToolContext } from "./tools.js";

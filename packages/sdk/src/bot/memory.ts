@@ -80,7 +80,7 @@ export function memoryHook({ maxTextLength = 2000, backend }: MemoryOptions = {}
 }
 
 async function append(files: HostFilesApi, entry: MemoryRecord): Promise<void> {
-  let journal = (await files.readText(JOURNAL, SHARED)) ?? "";
+  let journal = (await files.read(JOURNAL, SHARED)) ?? "";
   if (journal.length > ROTATE_AT) {
     await files.write(`memory/journal-${Date.now()}.jsonl`, journal, SHARED);
     journal = "";
@@ -104,8 +104,12 @@ export const readJournal: ServerTool = defineTool({
     const query = String(input.query ?? "").toLowerCase();
     const limit = Number(input.limit) || 20;
     const found: string[] = [];
-    for (const path of (await host.files.list("memory/journal", SHARED)).sort().reverse()) {
-      const lines = (await host.files.readText(path, SHARED))?.split("\n").reverse() ?? [];
+    const journals = await host.files.list("memory/journal", SHARED);
+    for (const path of journals
+      .map((file) => file.path)
+      .sort()
+      .reverse()) {
+      const lines = (await host.files.read(path, SHARED))?.split("\n").reverse() ?? [];
       found.push(...lines.filter((line) => line !== "" && line.toLowerCase().includes(query)));
       if (found.length >= limit) break;
     }

@@ -3,7 +3,7 @@ import type { ChannelSession, HostContext, SendOptions } from "./context.js";
 import { type Awaitable, define, type Untyped } from "./definition.js";
 import type { Reminder } from "./host/protocol.js";
 
-export type ReminderRecord = Reminder & { continuationToken?: string };
+export type ReminderInfo = Reminder & { continuationToken?: string; status: "armed" };
 
 /** It takes one of `every`, `cron`, `delay` and `at`, and one of `prompt` and `handler`. */
 export interface ReminderInput {
@@ -24,23 +24,24 @@ export interface ReminderInput {
   args?: Record<string, unknown>;
   /** A second reminder with the same key replaces the first. */
   key?: string;
-  auth?: unknown;
 }
 
 export interface RemindersApi {
-  create(reminder: ReminderInput): Promise<ReminderRecord>;
-  createReminder(reminder: ReminderInput): Promise<ReminderRecord>;
+  create(reminder: ReminderInput): Promise<ReminderInfo>;
+  createReminder(reminder: ReminderInput): Promise<ReminderInfo>;
   list(filter?: {
     channelId?: string;
     continuationToken?: string;
     purpose?: string;
-  }): Promise<ReminderRecord[]>;
+    /** Only those that are armed are kept. */
+    status?: string;
+  }): Promise<ReminderInfo[]>;
   cancel(id: string, reason?: string): Promise<boolean>;
 }
 
 export interface ReminderFireContext<Args = Record<string, unknown>> {
   args: Args;
-  reminder: ReminderRecord;
+  reminder: ReminderInfo;
   host: HostContext;
   artifacts: ArtifactsApi;
   /** Starts a turn in the reminder's conversation. */

@@ -11,6 +11,8 @@ export interface GitHubUser {
   type: string;
 }
 
+export type GitHubHandle = HostContext["github"];
+
 export interface GitHubContext {
   repository: { owner: string; name: string; fullName: string; defaultBranch?: string };
   sender: GitHubUser;
@@ -19,8 +21,11 @@ export interface GitHubContext {
     pullRequestNumber?: number;
     issueNumber?: number;
   };
-  delivery: { id: string; event: string };
-  github: { getOctokit(): Promise<Octokit> };
+  deliveryId: string;
+  /** GitHub's name for the event, such as `pull_request`. */
+  eventName: string;
+  payload: Untyped;
+  github: GitHubHandle;
   /** Comments on the pull request or the issue. */
   thread: { post(body: string): Promise<{ id: number; url: string }> };
   host: HostContext;
@@ -87,7 +92,7 @@ export interface GitHubStatus extends Happening {
 
 export interface GitHubEvent extends Happening {
   /** GitHub's name for it, such as `push`. */
-  name: string;
+  eventName: string;
   payload: Untyped;
 }
 
@@ -104,7 +109,7 @@ export interface GitHubChannel extends ChannelOptions {
   deliverReplies?: boolean;
   /** Only these webhook events. */
   webhookEvents?: readonly string[];
-  /** Only `commitStatus` is supported. */
+  /** A turn on a pull request is always shown as a check, and in no other way. */
   progress?: { commitStatus?: unknown; banner?: unknown; reactions?: boolean };
   /** Not supported: the server's `[github]` settings hold these. */
   api?: { apiBaseUrl?: string };

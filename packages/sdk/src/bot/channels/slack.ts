@@ -42,12 +42,19 @@ export interface SlackChannel extends ChannelOptions {
   deliverReplies?: boolean;
   engagement?: {
     /** Channels in which a post needs no mention. */
-    channelPosts?: { allow: readonly string[]; posts?: "top-level" | "all"; debounceMs?: number };
+    channelPosts?: {
+      allow: readonly string[];
+      posts?: "top-level" | "all";
+      /** Not supported. */
+      debounceMs?: number;
+      /** Not supported. */
+      replies?: string;
+    };
   };
   policy?: { blockExternals?: boolean; respondTo?: "anyone" | "author" };
   /** Gives each top-level direct message a session of its own. */
   continuation?: "slack.dmthread/v2";
-  /** Asks for approvals with buttons in the thread. */
+  /** Approvals are always asked for in the thread. */
   toolApprovals?: boolean;
   /** Not supported. */
   suggestedPrompts?: readonly { title: string; message: string }[];
@@ -61,25 +68,34 @@ export function slackChannel(channel: SlackChannel = {}): SlackChannel {
   return define("slackChannel", channel);
 }
 
+export function buildSlackAuthContext(who: {
+  channelId: string;
+  threadTs?: string;
+  teamId?: string;
+  userId?: string;
+  userName?: string;
+  isBot?: boolean;
+}): AuthContext {
+  return {
+    authenticator: "slack",
+    principalId: `slack:${who.userId ?? who.channelId}`,
+    principalType: who.userId && !who.isBot ? "user" : "service",
+    attributes: {
+      user_id: who.userId,
+      user_name: who.userName,
+      channel_id: who.channelId,
+      thread_ts: who.threadTs,
+      team_id: who.teamId,
+    },
+  };
+}
+
 /** The message's author. */
 export function defaultSlackAuth(
   message: SlackMessage,
   _context?: SlackBinding,
 ): AuthContext | null {
-  const { author, channelId, threadTs, teamId } = message;
-  if (!author) return null;
-  return {
-    authenticator: "slack",
-    principalId: `slack:${author.userId}`,
-    principalType: author.isBot ? "service" : "user",
-    attributes: {
-      user_id: author.userId,
-      user_name: author.userName,
-      channel_id: channelId,
-      thread_ts: threadTs,
-      team_id: teamId,
-    },
-  };
+  return message.author ? buildSlackAuthContext({ ...message, ...message.author }) : null;
 }
 
 /** A turn, as the message's author. */

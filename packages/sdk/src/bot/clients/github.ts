@@ -1,7 +1,7 @@
 // A client in the shape of Octokit. Drover makes its requests, so no token enters this process.
 
 import { mapValues } from "../../objects.js";
-import type { Untyped } from "../definition.js";
+import { UnsupportedError, type Untyped } from "../definition.js";
 import type { Json } from "../host/protocol.js";
 import type { Back } from "../host/rpc.js";
 import { ROUTES } from "./github-routes.js";
@@ -40,10 +40,18 @@ type Routes = typeof ROUTES;
 type Rest = { [Area in keyof Routes]: { [Name in keyof Routes[Area]]: Method<DataOf<Name>> } };
 type Pageable = string | { route: string };
 
-export interface Octokit extends Rest {
+// biome-ignore lint/suspicious/noTsIgnore: the import is an error only where the package is absent
+/** @ts-ignore */
+type Installed = import("@octokit/rest").Octokit;
+
+/** Octokit's own type if the project has it, so that the client fits functions written for that. */
+export type Octokit = [unknown] extends [Installed] ? Client : Installed;
+
+interface Client extends Rest {
   rest: Rest;
   /** Any route, such as `"GET /repos/{owner}/{repo}/topics"`. */
   request(route: string, params?: Params): Promise<GitHubResponse>;
+  /** Not supported: a query cannot be kept to the bot's repositories. */
   graphql<Data = Untyped>(query: string, variables?: Params): Promise<Data>;
   paginate: {
     <Item = Entity>(
@@ -64,11 +72,8 @@ export function createOctokit(back: Back): Octokit {
     throw Object.assign(new Error(message), { name: "HttpError", status, response });
   }
 
-  async function graphql(query: string, variables: Params = {}): Promise<Untyped> {
-    const { data, errors } = (await request("POST /graphql", { query, variables })).data;
-    if (!errors?.length) return data;
-    const message = errors.map((error: Error) => error.message).join("; ");
-    throw Object.assign(new Error(message), { name: "GraphqlResponseError", errors, data });
+  async function graphql(): Promise<never> {
+    throw new UnsupportedError("octokit.graphql", "Use the REST API.");
   }
 
   async function* iterator(pageable: Pageable, params: Params = {}) {
@@ -109,7 +114,14 @@ export function createOctokit(back: Back): Octokit {
       return Object.assign((params?: Params) => request(route, params), { route });
     }),
   ) as Rest;
-  return { ...rest, rest, request, graphql, paginate: Object.assign(paginate, { iterator }) };
+  const client: Client = {
+    ...rest,
+    rest,
+    request,
+    graphql,
+    paginate: Object.assign(paginate, { iterator }),
+  };
+  return client as unknown as Octokit;
 }
 
 /** Parameters whose slashes divide the path. */

@@ -1,10 +1,11 @@
 // A client in the shape of Slack's `WebClient`. Drover makes its calls, so no token enters this
 // process.
 
-import { UnsupportedError, type Untyped } from "../definition.js";
+import type { Untyped } from "../definition.js";
 import type { Json } from "../host/protocol.js";
 import type { Back } from "../host/rpc.js";
 
+/** Drover refuses some of these by name. They are here so that code which has them compiles. */
 const METHODS = {
   auth: ["test"],
   chat: ["delete", "getPermalink", "postEphemeral", "postMessage", "scheduleMessage", "update"],
@@ -40,9 +41,6 @@ export type SlackClient = {
 
 export function createSlackClient(back: Back): SlackClient {
   async function apiCall(method: string, args: Args = {}): Promise<SlackResult> {
-    if (method === "files.uploadV2") {
-      throw new UnsupportedError(method, "Post the text, or tag the file as an artifact.");
-    }
     const sent = { method, args: args as Record<string, Json> };
     const data = (await back("slack.call", sent)) as SlackResult;
     if (data.ok) return data;

@@ -13,8 +13,6 @@ import { callTool, judgeTool } from "./run/tools.js";
 process.setSourceMapsEnabled(true);
 routeThroughProxy();
 
-const EVALS = "../evals/methods.js";
-
 const methodsOf = (bot: Bot): Methods => ({
   describe: () => bot.manifest,
   "tool.call": (params, call) => callTool({ bot, call }, params),
@@ -30,8 +28,9 @@ const methodsOf = (bot: Bot): Methods => ({
 });
 
 async function dispatch(method: string, params: unknown, call: Call): Promise<unknown> {
+  if (method === "ping") return null;
   const isEval = method.startsWith("eval.");
-  const methods: Untyped = isEval ? (await import(EVALS)).methods : await loading;
+  const methods: Untyped = isEval ? (await import("../evals/methods.js")).methods : await loading;
   if (!Object.hasOwn(methods, method)) throw refusal("unknown_method", `no method \`${method}\``);
   return methods[method](params, call);
 }

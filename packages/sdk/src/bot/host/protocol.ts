@@ -2,7 +2,8 @@
 //
 // Drover starts `node <compiled host main> <compiled project folder>`. Each side writes one JSON
 // object a line: Drover to the program's stdin, the program to its stdout. Its stderr is the bot's
-// log. The program ends when its stdin closes.
+// log. An empty line, or any other that is not a frame, means nothing. The program ends when its
+// stdin closes.
 //
 // Names are camelCase, but for the types that mirror Rust's own (`BotSpec`, `Trigger`, `Activity`).
 // In what Drover sends, `null` may stand for an absent field. Times are RFC 3339 strings.
@@ -130,12 +131,9 @@ export interface AgentManifest extends Origin {
   /** `defineAgent({ name })`. */
   displayName?: string;
   instructions?: string;
-  /** `model.params` by id, such as `reasoning_effort`. */
-  modelParams: Record<string, string>;
   /** False for `skills: false`. */
   hasSkills: boolean;
-  maxRunningTurns?: number;
-  /** Whether the model gets `reminders_create`, `reminders_list` and `reminders_cancel`. */
+  /** Whether `tools` has `reminders_create`, `reminders_list` and `reminders_cancel`. */
   reminderTools: boolean;
 }
 
@@ -237,10 +235,6 @@ export interface ChannelManifest extends Origin {
   deliverReplies: boolean;
   /** The repositories that it names. The bot may act on them. */
   repos: string[];
-  /** GitHub's `progress.commitStatus`: show each turn as a check. */
-  commitStatus: boolean;
-  /** Slack's `toolApprovals`: ask for approvals in the thread. */
-  toolApprovals: boolean;
   /** Whether it has `onStart` or `onStop`, for `channel.start` and `channel.stop`. */
   hasLifecycle: boolean;
 }
@@ -270,7 +264,7 @@ export interface ScheduleManifest extends Origin {
 
 export interface ArtifactsManifest extends Origin {
   kinds: Record<string, { description?: string; schema?: JsonSchema }>;
-  /** Whether the model gets a tool that tags artifacts. */
+  /** Whether `tools` has `tag_artifact`. */
   agentTool: boolean;
   max: number;
 }
@@ -354,9 +348,12 @@ export interface TurnOutcome {
 // Requests to the host program
 
 export interface Requests {
+  /** Answered even while the bot loads. */
+  ping: { params: Nothing; result: null };
   describe: { params: Nothing; result: Manifest };
   /** Bad input and a throw are results with `isError`. Reads and idempotent tools are retried. */
   "tool.call": { params: ToolCall; result: ToolResult };
+  /** Bad input is an error with the code `invalid_input`. */
   "tool.judge": {
     params: { name: string; input: unknown };
     result: { effect: Effect; needsApproval: boolean };
@@ -522,7 +519,7 @@ export interface Callbacks {
 
   /** Any answer of GitHub's is a result. A refusal of Drover's is an error. */
   "github.request": {
-    /** `path` is encoded and has its query: `/repos/acme/shop/pulls?page=2`, or `/graphql`. */
+    /** `path` is encoded and has its query: `/repos/acme/shop/pulls?page=2`. */
     params: { method: string; path: string; body?: Json; accept?: string };
     /** `data` is text if the answer is not JSON. Of the headers, `link` is needed for paging. */
     result: { status: number; headers?: Record<string, string>; data: Json };

@@ -9,7 +9,11 @@ const MODEL = is.either(
   is.words,
   is.object({
     id: is.required(is.words),
-    params: is.listOf(is.object({ id: is.required(is.text), value: is.required(is.text) })),
+    params: is.lacking(
+      "warning",
+      "Set `reasoning` or `extra_body` for the model in config.toml.",
+      (params) => params?.length > 0,
+    ),
   }),
 );
 
@@ -67,7 +71,7 @@ const AGENT: is.Shape = {
   tools: is.texts,
   builtinTools: is.object({ reminders: is.flag }),
   concurrency: is.object({
-    maxRunningTurns: is.rule("from 1 to 200", (value) => is.count.accepts(value) && value <= 200),
+    maxRunningTurns: is.lacking("warning", "The server's `max_runs` bounds all bots together."),
   }),
   hosting: is.object({
     egressDomains: is.texts,
@@ -88,16 +92,13 @@ const AGENT: is.Shape = {
 
 export function describeAgent(config: AgentConfig, source: Source): AgentManifest | undefined {
   if (!source.check("defineAgent", config, AGENT)) return undefined;
-  const params = typeof config.model === "object" ? (config.model.params ?? []) : [];
   const spec = inSnakeCase(config, SETTINGS) as BotSpec;
   return {
     ...source.origin,
     spec: { ...spec, model: modelOf(config), tools: config.tools && toolsOf(config.tools) },
     displayName: config.name,
     instructions: config.instructions,
-    modelParams: Object.fromEntries(params.map(({ id, value }) => [id, value])),
     hasSkills: config.skills !== false,
-    maxRunningTurns: config.concurrency?.maxRunningTurns,
     reminderTools: config.builtinTools?.reminders === true,
   };
 }

@@ -31,8 +31,6 @@ function common(
     events: Object.keys(channel.events ?? {}),
     deliverReplies: false,
     repos: [],
-    commitStatus: false,
-    toolApprovals: false,
     hasLifecycle: Boolean(channel.onStart ?? channel.onStop),
   };
 }
@@ -69,6 +67,7 @@ export async function describeCustom(channel: ChannelDefinition, source: Source)
   return { ...common("custom", channel, source), routes };
 }
 
+const SHOWN = "A turn on a pull request is always shown as a check.";
 const OWN_GITHUB = "The server's `[github]` settings are used.";
 
 const GITHUB: is.Shape = {
@@ -85,9 +84,9 @@ const GITHUB: is.Shape = {
   deliverReplies: is.flag,
   webhookEvents: is.texts,
   progress: is.object({
-    commitStatus: is.anything,
-    banner: is.lacking("warning", "`commitStatus` shows progress as a check."),
-    reactions: is.lacking("warning", "`commitStatus` shows progress as a check."),
+    commitStatus: is.lacking("warning", SHOWN, (value) => value === false),
+    banner: is.lacking("warning", SHOWN),
+    reactions: is.lacking("warning", SHOWN),
   }),
   api: is.lacking("warning", OWN_GITHUB),
   credentials: is.lacking("warning", OWN_GITHUB),
@@ -121,7 +120,6 @@ export function describeGitHub(
     triggers: githubTriggers(channel),
     deliverReplies: channel.deliverReplies ?? true,
     repos: [...(channel.repos ?? []), ...(account.repos ?? [])],
-    commitStatus: Boolean(channel.progress?.commitStatus),
   };
 }
 
@@ -141,7 +139,11 @@ const SLACK: is.Shape = {
   }),
   policy: is.object({ blockExternals: is.flag, respondTo: is.oneOf("anyone", "author") }),
   continuation: is.oneOf("slack.dmthread/v2"),
-  toolApprovals: is.flag,
+  toolApprovals: is.lacking(
+    "warning",
+    "Approvals are always asked for in the thread.",
+    (value) => value === false,
+  ),
   onAppMention: is.callable,
   onDirectMessage: is.callable,
   onChannelPost: is.callable,
@@ -154,6 +156,5 @@ export function describeSlack(channel: SlackChannel, source: Source): ChannelMan
     ...common("slack", channel, source),
     triggers: slackTriggers(channel),
     deliverReplies: channel.deliverReplies ?? true,
-    toolApprovals: channel.toolApprovals ?? false,
   };
 }

@@ -44,6 +44,11 @@ export const EVENTS = is.object({
   "subagent.called": is.callable,
   "subagent.completed": is.callable,
   "artifact.tagged": is.callable,
+  "input.requested": is.callable,
+  "input.resolved": is.callable,
+  "effect.made": is.callable,
+  "connection.refused": is.callable,
+  warning: is.callable,
 } satisfies Record<SessionEventType | "*", is.Rule>);
 
 export function describeHook(hook: HookDefinition, source: Source): HookManifest | undefined {

@@ -84,7 +84,7 @@ export async function hearGitHub(
     const isForUs = mentions(payload.comment?.body ?? "", channel.botName ?? delivery.botName);
     return { ...heard, result: isForUs ? {} : null };
   }
-  const particulars = WEBHOOKS[event]?.handlers?.[name]?.(payload) ?? { name: event, payload };
+  const particulars = WEBHOOKS[event]?.handlers?.[name]?.(payload) ?? { eventName: event, payload };
   const happening: Untyped = { action: payload.action ?? "", raw: payload, ...particulars };
   return { ...heard, result: await handler(context, happening) };
 }
@@ -115,13 +115,15 @@ function contextOf(
       pullRequestNumber: isPull ? number : undefined,
       issueNumber: number,
     },
-    delivery: { id: deliveryId, event },
+    deliveryId,
+    eventName: event,
+    payload,
     github: host.github,
     host,
     thread: {
       async post(body) {
         if (!number) throw new Error("this event belongs to no pull request or issue");
-        const { issues } = await host.github.getOctokit();
+        const { issues } = (await host.github.getOctokit()).rest;
         const { data } = await issues.createComment({ owner, repo, issue_number: number, body });
         return { id: data?.id, url: data?.html_url };
       },

@@ -1,7 +1,7 @@
 // `ctx.host.reminders`.
 
 import type { SessionInfo } from "../../context.js";
-import type { ReminderInput, ReminderRecord, RemindersApi } from "../../reminders.js";
+import type { ReminderInfo, ReminderInput, RemindersApi } from "../../reminders.js";
 import type { Json, Reminder } from "../protocol.js";
 import { type Scope, withoutNulls } from "./services.js";
 
@@ -32,12 +32,13 @@ function needOne(input: ReminderInput, ...names: (keyof ReminderInput)[]): void 
   throw new TypeError(`a reminder takes exactly one of ${names.join(", ")}`);
 }
 
-export function recordOf(reminder: Reminder): ReminderRecord {
-  return { ...withoutNulls(reminder), continuationToken: reminder.continuationKey ?? undefined };
+export function recordOf(reminder: Reminder): ReminderInfo {
+  const continuationToken = reminder.continuationKey ?? undefined;
+  return { ...withoutNulls(reminder), continuationToken, status: "armed" };
 }
 
 export function remindersOf({ bot, call }: Scope, session?: SessionInfo): RemindersApi {
-  async function create(input: ReminderInput): Promise<ReminderRecord> {
+  async function create(input: ReminderInput): Promise<ReminderInfo> {
     needOne(input, "every", "cron", "delay", "at");
     needOne(input, "prompt", "handler");
     const { purpose, cron, prompt, until, key, continuationToken, handler, every } = input;

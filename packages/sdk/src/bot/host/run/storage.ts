@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { FileOptions, HostFilesApi, HostKvApi } from "../../context.js";
-import type { Untyped } from "../../definition.js";
+import { UnsupportedError, type Untyped } from "../../definition.js";
 import type { Back } from "../rpc.js";
 
 const MAX_CONFLICTS = 100;
@@ -54,24 +54,28 @@ export function base64(contents: string | Uint8Array): string {
 }
 
 export function filesOf(back: Back, sessionId: string | undefined): HostFilesApi {
-  function place({ scope }: FileOptions = {}) {
+  function place({ scope, ifMatch }: FileOptions = {}) {
+    if (ifMatch !== undefined) throw new UnsupportedError("ifMatch", "Use `kv.compareAndSwap`.");
     if (scope === "deployment") return {};
     if (sessionId) return { sessionId };
     throw new TypeError('there is no session here: pass `{ scope: "deployment" }`');
   }
 
-  async function read(path: string, options?: FileOptions): Promise<Buffer | undefined> {
+  async function readBytes(path: string, options?: FileOptions): Promise<Buffer | undefined> {
     const file = await back("files.read", { ...place(options), path });
     return file ? Buffer.from(file.data, "base64") : undefined;
   }
 
   return {
-    read,
-    readText: async (path, options) => (await read(path, options))?.toString(),
+    readBytes,
+    read: async (path, options) => (await readBytes(path, options))?.toString(),
     write: async (path, contents, options) =>
       void (await back("files.write", { ...place(options), path, data: base64(contents) })),
     remove: async (path, options) => void (await back("files.delete", { ...place(options), path })),
-    list: async (prefix = "", options) =>
-      (await back("files.list", { ...place(options), prefix })).paths,
+    async list(prefix = "", options) {
+      const { paths } = await back("files.list", { ...place(options), prefix });
+      return paths.map((path) => ({ path }));
+    },
+    forSession: (other) => filesOf(back, other),
   };
 }

@@ -1,0 +1,1 @@
+export type { HostKvApi } from "./context.js";
