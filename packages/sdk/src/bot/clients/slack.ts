@@ -19,6 +19,7 @@ const METHODS = {
 
 export interface SlackResult extends Record<string, Untyped> {
   ok: boolean;
+  error?: string;
   messages?: Untyped[];
   channels?: Untyped[];
   members?: Untyped[];
