@@ -4,6 +4,7 @@ mod crowd;
 mod intake;
 mod local;
 mod server;
+mod tool;
 mod warm;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +26,8 @@ pub(crate) enum Benchmark {
     Warm,
     /// 2,000 webhooks a second, and matching them against 1,000 bots.
     Intake,
+    /// A call of a bot's TypeScript tool, and a reload under `drover dev`.
+    Tool,
 }
 
 /// One thing that was measured, with a value for each run.
@@ -66,11 +69,14 @@ pub(crate) fn run(chosen: &[Benchmark], binary: Option<PathBuf>) -> Result<()> {
 }
 
 fn measure(benchmark: Benchmark, binary: &Path) -> Result<Vec<Figure>> {
+    // What a build has yet to write to the disk would hold up the server's own syncs.
+    succeed(&mut Command::new("sync"))?;
     let scratch = tempfile::tempdir()?;
     match benchmark {
         Benchmark::Local => local::measure(binary, scratch.path()),
         Benchmark::Crowd => crowd::measure(binary, scratch.path()),
         Benchmark::Intake => intake::measure(binary, scratch.path()),
+        Benchmark::Tool => tool::measure(binary, scratch.path()),
         Benchmark::Warm => warm::measure(binary, scratch.path()),
     }
 }
