@@ -165,4 +165,7 @@ it("an artifact is held against its kind's schema", async (test) => {
   assert.deepEqual(host.paramsOf("artifacts.tag"), [
     { kind: "score", data: { n: 3 }, sessionId: "s1", source: "model" },
   ]);
+  const outside = { session: { ...SESSION, id: "c1" } };
+  await host.call("tag_artifact", { kind: "score", data: { n: 1 } }, outside);
+  assert.equal(host.paramsOf("artifacts.tag")[1].sessionId, undefined);
 });

@@ -69,8 +69,8 @@ function openTunnel(proxy: TcpSocketConnectOpts, target: string): Promise<Socket
 function refusalOf(target: string, status: string): Error {
   const message =
     status === "403"
-      ? `the bot may not connect to ${target}: name the host in \`hosting.egressDomains\`. ` +
-        'In an eval, only tools with `effect: "read"` reach the network'
+      ? `the bot may not connect to ${target}: it needs the host in \`hosting.egressDomains\`, ` +
+        'the consent of the server\'s `[network]`, and in an eval `effect: "read"`'
       : `${target} could not be reached`;
   return Object.assign(new Error(message), { code: "ECONNREFUSED" });
 }

@@ -208,6 +208,7 @@ export interface ToolCall {
   name: string;
   input: unknown;
   callId: string;
+  /** A call outside any session has a stand-in, whose `id` is empty or the `callId`. */
   session: SessionInfo;
   approvedBy?: Principal | null;
   /** Absent if the program cannot see the workspace. */

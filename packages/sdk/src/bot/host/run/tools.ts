@@ -87,19 +87,20 @@ function isPassing(error: Untyped): boolean {
 
 function contextOf(scope: Scope, request: ToolCall): ToolContext {
   const session = sessionOf(request.session);
+  const stored = ["", request.callId].includes(session.id) ? undefined : session;
   const context: Omit<ToolContext, "workspaceDir"> = {
     toolCallId: request.callId,
     session,
     approvedBy: request.approvedBy ?? undefined,
     stateRoot: project.stateRoot,
-    host: hostOf(scope, session),
-    artifacts: artifactsOf(scope, session),
+    host: hostOf(scope, stored),
+    artifacts: artifactsOf(scope, stored),
     signal: scope.call.signal,
     now: () => new Date(session.asOf ?? Date.now()),
     send: (channelId, message, options) =>
       send(scope, channelId, message, { auth: session.auth, ...options }),
     getSession: (channelId, sessionId) => getSession(scope, channelId, sessionId),
-    steer: steerOf(scope, session.id),
+    steer: stored ? steerOf(scope, stored.id) : async () => "no_turn",
   };
   if (request.workspaceDir) return { ...context, workspaceDir: request.workspaceDir };
   // Not enumerable, so that only code which asks for it by name fails.
