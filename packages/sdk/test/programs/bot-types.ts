@@ -24,6 +24,8 @@ const lookup = defineTool({
     const pull = { owner: "acme", repo: "shop", pull_number: number };
     const { data } = await octokit.rest.pulls.get(pull);
     const files = await octokit.paginate(octokit.rest.pulls.listFiles, pull);
+    // @ts-expect-error: the client has a type although Octokit is not installed
+    octokit.rest.absent;
     const reviews = await octokit.rest.pulls.listReviews(pull);
     await (ctx.host.kv satisfies HostKvApi).put(
       "labels",
