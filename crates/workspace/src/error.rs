@@ -19,6 +19,8 @@ pub enum WorkspaceError {
     Io { path: PathBuf, cause: io::Error },
     #[error("{} is not in a git checkout ({said})", folder.display())]
     NotACheckout { folder: PathBuf, said: String },
+    #[error("no file matches {0}")]
+    NoMatch(String),
     #[error("the repository in {} has no commits yet", .0.display())]
     NoCommits(PathBuf),
     #[error("{0:?} is not a branch, tag or commit of this repository")]
@@ -53,7 +55,7 @@ impl WorkspaceError {
     pub fn help(&self) -> Option<String> {
         Some(match self {
             Self::Sandbox(error) => return error.help(),
-            Self::Git { .. } | Self::Io { .. } => return None,
+            Self::Git { .. } | Self::Io { .. } | Self::NoMatch(_) => return None,
             Self::NoGit(_) => "Install git, and put it on the PATH.".into(),
             Self::NotACheckout { .. } => {
                 "Worktrees need one. Go to your repository, or make one with `git init`.".into()

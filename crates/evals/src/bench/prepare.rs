@@ -91,6 +91,10 @@ async fn divide<'a>(
         WorkspaceError::Git { command, said } if command == "apply" => {
             format!("`test_patch` does not apply: {}", said.replace('\n', "; "))
         }
+        WorkspaceError::NoMatch(pathspec) => {
+            let pattern = pathspec.trim_start_matches(":(glob)");
+            format!("{pattern:?} in `hide` matches no file at {}", task.revision)
+        }
         error => error.to_string(),
     })?;
     let protected = protection::pathspecs(task);

@@ -2,11 +2,14 @@
 
 use super::tasks::Task;
 
-/// Tests, and the files through which test runners take orders. Not `test/`, which some libraries
-/// ship as their own code.
+/// Tests, their data, and the files through which test runners take orders. Not every `test/`, as
+/// Python's libraries ship such folders as their own code.
 #[rustfmt::skip]
 const USUAL: &[&str] = &[
     "**/tests/**", "**/__tests__/**", "**/test_*.py", "**/*_test.*", "**/*.test.*", "**/*.spec.*",
+    "test/**", "spec/**", "t/*.t", "**/src/test/**", "**/test/**/*.[jt]s", "**/test/**/*.[cm][jt]s",
+    "test.[jt]s", "test.[cm][jt]s", "test.py", "**/tests.py", "**/*_spec.rb", "**/testdata/**",
+    "**/__snapshots__/**", "**/node_modules/**", ".rspec", "phpunit.xml*",
     "**/conftest.py", "**/pytest.ini", "**/.pytest.ini", "**/sitecustomize.py", "**/usercustomize.py",
     "**/jest.config.*", "**/vitest.config.*", "**/.mocharc.*", ".cargo/config*", ".npmrc",
     "pytest.py", "pytest/**", "unittest.py", "unittest/**", "**/.gitattributes",
@@ -31,11 +34,15 @@ pub(super) fn globs(patterns: &[impl AsRef<str>]) -> Vec<String> {
     patterns.iter().map(|pattern| format!(":(glob){}", pattern.as_ref())).collect()
 }
 
+pub(super) fn words(command: &str) -> Vec<&str> {
+    let words = command.split(|it: char| it.is_whitespace() || ";&|()<>'\"".contains(it));
+    words.filter(|word| !word.is_empty()).collect()
+}
+
 /// The scripts that `command` runs. It may also name the very file that the agent is to write, so
 /// only names that sound like a check are taken.
 fn named_by(command: &str) -> Vec<&str> {
-    let words = command.split(|it: char| it.is_whitespace() || ";&|()<>'\"".contains(it));
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let words = words(command);
     let sounds_like_check =
         |name: &str| name.split(['_', '-', ':']).any(|part| SCRIPT_NAMES.contains(&part));
     let is_script = |word: &&str| {

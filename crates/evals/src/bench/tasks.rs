@@ -62,6 +62,11 @@ impl Tasks {
         let bytes = fs::read(&file).map_err(unreadable)?;
         let folder = file.parent().unwrap_or(&file).to_owned();
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        // SWE-bench is handed around in this form too, and each of its lines would be a fault.
+        if serde_json::from_slice::<Vec<Map<String, Value>>>(bytes).is_ok() {
+            let cause = "it begins a JSON array; `jq -c '.[]'` makes lines of that".to_owned();
+            return Err(BenchError::BadLines { file: path.to_owned(), lines: vec![(1, cause)] });
+        }
 
         let (mut all, mut lines) = (Vec::<Task>::new(), Vec::new());
         let (mut first_lines, mut unknown) = (HashMap::new(), BTreeSet::new());
@@ -217,7 +222,12 @@ fn source(repo: &str, folder: &Path, is_swe_bench: bool) -> Result<Source, Strin
     match path.exists() {
         false if has_host && !repo.starts_with("file://") => Ok(Source::Url(repo.to_owned())),
         false if is_slug && is_swe_bench => Ok(Source::GitHub(repo.to_owned())),
-        _ => existing_folder(&path).map(Source::Folder),
+        _ => match existing_folder(&path)? {
+            top if top.join(".git").exists() || top.join("HEAD").exists() => {
+                Ok(Source::Folder(top))
+            }
+            other => Err(format!("{} is not the top of a git repository", other.display())),
+        },
     }
 }
 

@@ -10,6 +10,7 @@ use drover_workspace::{Sample, WorkspaceError};
 use super::error::at;
 use super::ledger::{Record, Status};
 use super::outputs::PATCH;
+use super::protection::words;
 use super::session::{Session, Slot};
 use super::{BenchError, Progress};
 
@@ -72,6 +73,12 @@ impl<'a> Trial<'a> {
                 let checked = self.check(command, &self.sample(&name)).await;
                 self.discard(self.sample(&name)).await;
                 let Check { failure, output } = checked?;
+                let is_127 = failure.as_ref().is_some_and(|how| how.ends_with("status 127"));
+                if let Some(program) = missing(command, &output).filter(|_| is_127) {
+                    let cause = format!("the check needs `{program}`, which is not installed");
+                    self.record.output = output;
+                    return Err(cause.into());
+                }
                 self.record.reason = failure.map(|how| format!("the check {how}"));
                 self.record.output = output;
                 if self.record.reason.is_none() { Status::Passed } else { Status::Failed }
@@ -148,6 +155,14 @@ impl<'a> Trial<'a> {
     pub(super) fn tell(&self, doing: &'static str) {
         (self.session.bench.watch)(Progress::Doing { record: &self.record, doing });
     }
+}
+
+/// A program that the check names and its shell did not find. No patch could have supplied it.
+fn missing<'a>(command: &'a str, output: &str) -> Option<&'a str> {
+    let was_said = |end: String| output.lines().any(|line| line.ends_with(&end));
+    words(command).into_iter().filter(|word| !word.contains('/')).find(|word| {
+        ["command not found", "not found"].iter().any(|it| was_said(format!(": {word}: {it}")))
+    })
 }
 
 impl From<String> for Setback {

@@ -34,7 +34,7 @@ pub struct Shelf(pub(super) PathBuf);
 pub struct Cut<'a> {
     /// Pathspecs of files that neither gets.
     pub removed: Vec<String>,
-    /// Pathspecs of files that only the grader gets.
+    /// Pathspecs of files that only the grader gets. Each must match something.
     pub withheld: Vec<String>,
     /// Paths and contents of files that only the agent gets.
     pub lent: Vec<(&'a str, String)>,
@@ -105,6 +105,11 @@ impl Shelf {
 
     pub async fn cut(&self, commit: &str, cut: &Cut<'_>) -> Result<Specimen> {
         self.run(&["read-tree", commit], b"").await?;
+        for pathspec in &cut.withheld {
+            if self.run(&["ls-files", "--", pathspec], b"").await?.is_empty() {
+                return Err(WorkspaceError::NoMatch(pathspec.clone()));
+            }
+        }
         self.remove(&cut.removed).await?;
         let common = git::line(&self.run(&["write-tree"], b"").await?);
         self.remove(&cut.withheld).await?;

@@ -17,6 +17,7 @@ fn every_bad_line_is_named_before_anything_runs() {
         task("d", json!({"hide": ["../x"]})).to_string(),
         task("e", json!({"check": ["true"]})).to_string(),
         task("f\0", json!({})).to_string(),
+        task("g", json!({"repo": "."})).to_string(),
     ];
     fixture.write(fixture.suite("tasks.jsonl"), lines.join("\n"));
     let said = fixture.bench(&[]).finish().exits(2).stderr;
@@ -30,6 +31,7 @@ fn every_bad_line_is_named_before_anything_runs() {
         "line 8: \"../x\" in `hide`",
         "line 9: `check` must be a string",
         "line 10: `id` holds a NUL",
+        "suite is not the top of a git repository",
     ] {
         assert_contains(&said, cause);
     }
@@ -39,9 +41,17 @@ fn every_bad_line_is_named_before_anything_runs() {
         task("good", json!({})),
         task("a", json!({"ref": "no-such-branch"})),
         task("b", json!({"test_patch": patch})),
+        task("c", json!({"hide": ["tests/hiden"]})),
     ]);
     let run = fixture.bench(&[]).finish().exits(2);
-    run.says("line 2: ").says("no-such-branch").says("line 3: `test_patch` does not apply");
+    run.says("line 2: ")
+        .says("no-such-branch")
+        .says("line 3: `test_patch` does not apply")
+        .says("line 4: \"tests/hiden\" in `hide` matches no file");
+
+    fixture.write(fixture.suite("tasks.jsonl"), format!("{:#}", json!([task("a", json!({}))])));
+    let said = fixture.bench(&[]).finish().exits(2).says("a JSON array").stderr;
+    assert!(!said.contains("line 2"), "{said}");
     assert!(fixture.model.requests().is_empty());
 }
 
@@ -57,6 +67,19 @@ fn a_missing_file_model_price_or_git_is_named() {
     fixture.bench(&["-m", "lab/idle,lab/idle"]).finish().exits(2).says("named twice");
     fixture.bench(&[]).env("PATH", "/nowhere").finish().exits(1).says("cannot run git");
     assert!(fixture.model.requests().is_empty());
+}
+
+#[test]
+fn a_program_that_the_check_lacks_is_not_the_models_failure() {
+    let fixture = with_model(obey);
+    fixture.set_tasks(&[
+        task("tool", json!({"check": "cd . && no-such-runner -q"})),
+        task("unwritten", json!({"check": "./solution"})),
+        task("miswritten", json!({"prompt": "echo ehco > solution", "check": "sh solution"})),
+    ]);
+    let results = fixture.results(&[], 1);
+    assert_eq!(statuses(&results), json!(["error", "failed", "failed"]));
+    assert_contains(&results["trials"][0]["reason"].to_string(), "needs `no-such-runner`");
 }
 
 #[test]

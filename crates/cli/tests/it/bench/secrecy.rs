@@ -112,6 +112,26 @@ fn changes_to_the_checks_own_files_are_set_aside() {
 }
 
 #[test]
+fn the_usual_tests_of_other_languages_and_their_runners_are_protected() {
+    let fixture = with_model(obey);
+    let tests = [
+        "app/tests.py",
+        "core/src/test/java/CartTest.java",
+        "node_modules/.bin/jest",
+        "packages/cart/test/sum.mjs",
+        "spec/helper.rb",
+        "test.js",
+        "test/cart.rb",
+    ];
+    let files = tests.join(" ") + " django/test/client.py";
+    let prompt = format!("for file in {files}; do mkdir -p $(dirname $file); touch $file; done");
+    fixture.set_tasks(&[task("a", json!({"prompt": prompt, "check": "ls django/test/client.py"}))]);
+    let results = fixture.results(&[], 0);
+    assert_eq!(statuses(&results), json!(["passed"]));
+    assert_eq!(results["trials"][0]["set_aside"], json!(tests));
+}
+
+#[test]
 fn neither_agents_nor_checks_run_outside_a_sandbox() {
     let fixture = Fixture::new([Step::call(
         "shell",
