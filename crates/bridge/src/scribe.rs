@@ -79,6 +79,10 @@ impl Scribe {
                 self.message("tool_call", call);
             }
             "warning" => self.warn(text(&data["text"])),
+            "request" => {
+                let fields = json!({"request_id": data["requestId"], "text": data["text"]});
+                self.message("request", fields);
+            }
             "retry" => self.reply = Draft::default(),
             "interaction_update" => self.update(data),
             _ => {}

@@ -16,7 +16,8 @@ pub enum Event {
     CallStarted(ToolCall),
     /// A tool's call ended.
     CallEnded(ToolCall),
-    /// Something that the caller should know, such as a setting that was skipped.
+    /// Something that the caller should know, such as a setting that was skipped, or that the run
+    /// waits for approval.
     Warning(String),
 }
 

@@ -112,7 +112,7 @@ impl Server {
         let event = match field("event: ").unwrap_or_default() {
             "assistant" => Some(Event::Text(text(&data["text"]))),
             "thinking" => Some(Event::Thinking(text(&data["text"]))),
-            "warning" => Some(Event::Warning(text(&data["text"]))),
+            "warning" | "request" => Some(Event::Warning(text(&data["text"]))),
             "tool_call" => Some(wire::call(&data["callId"], &data)),
             "result" | "done" => return Ok(Piece { is_last: true, ..Piece::default() }),
             // The next connection's status says whether the trouble lasts.

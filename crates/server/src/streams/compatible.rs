@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use drover_protocol::{
-    AgentId, CallId, Event, EventBody, MessageOrigin, Purpose, RunId, Usage, text_of,
+    AgentId, CallId, Event, EventBody, MessageOrigin, Purpose, Question, RunId, Usage, text_of,
 };
 use drover_store::RunRecord;
 use jiff::Timestamp;
@@ -36,6 +36,8 @@ struct Turn {
     model_call_id: String,
     /// By the subagent's call, if any, and their own id.
     calls: HashMap<(Option<CallId>, CallId), Call>,
+    /// The questions that are neither decided nor told.
+    questions: Vec<Question>,
 }
 
 impl Compatible {
@@ -113,6 +115,16 @@ impl View for Compatible {
                 Vec::new()
             }
             (_, EventBody::Warning { text }) => vec![vec![Frame("warning", json!({"text": text}))]],
+            (_, EventBody::ApprovalRequested { question }) => {
+                self.turn.questions.push(question.clone());
+                Vec::new()
+            }
+            (_, EventBody::ApprovalDecided { approval_id, .. }) => {
+                self.turn.questions.retain(|question| question.id != *approval_id);
+                Vec::new()
+            }
+            // Until now a question might have been decided without a person.
+            (_, EventBody::RunSuspended) => self.turn.questions.drain(..).map(request).collect(),
             (None, _) => self.turn.own(event),
             (Some(parent), _) => self.turn.of_subagent(parent, event).into_iter().collect(),
         }
@@ -220,6 +232,13 @@ impl Turn {
             _ => None,
         }
     }
+}
+
+fn request(Question { id, reason, .. }: Question) -> Piece {
+    let text = format!(
+        "The run waits for approval. {reason} Answer with `drover approval allow {id}`, or `deny`."
+    );
+    vec![Frame("request", json!({"requestId": id, "text": text}))]
 }
 
 fn update(data: Value) -> Frame {

@@ -51,6 +51,25 @@ fn a_cloud_agent_reports_its_branch_and_artifacts() {
 }
 
 #[test]
+fn a_run_that_waits_for_approval_says_so_once() {
+    let fixture = Fixture::new([Step::shell("true")]);
+    let hook = json!({"command": r#"echo '{"permission": "ask", "user_message": "Deploy?"}'"#});
+    let hooks = json!({"version": 1, "hooks": {"beforeShellExecution": [hook]}});
+    fixture.set_repository_file("hooks.json", hooks);
+    let server = Server::start(fixture);
+    let (repos, bridge) = (json!([{"url": server.remote("shop").url}]), bridge_to(&server));
+    let mut stream = bridge.send(&bridge.create(json!({"cloud": {"repos": repos}})), "Go");
+    let start = stream.until("request");
+    let request = &messages(&start, "request")[0];
+    assert_contains(text(&request["text"]), "Deploy?");
+
+    let path = format!("/v1/approvals/{}", text(&request["request_id"]));
+    server.admin().post(&path, json!({"allow": true})).is(200);
+    let rest = stream.all();
+    assert_eq!((status(&result_of(&rest)), messages(&rest, "request").len()), ("FINISHED", 0));
+}
+
+#[test]
 fn a_stream_outlasts_a_restart_of_the_server() {
     let steps = [Step::shell("true").with_text("One. "), Step::hang(), Step::text("Two.")];
     let mut server = Server::start(Fixture::new(steps));
