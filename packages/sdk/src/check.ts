@@ -1,7 +1,7 @@
-// Refuses what would otherwise be dropped in silence: unknown options, and those of Cursor's SDK
-// that Drover cannot honour. Values are judged by the bridge or the server.
+// No option is dropped in silence. One of Cursor's that Drover can do without is a warning, and any
+// other that it cannot honour is an error. Values are judged by the bridge or the server.
 
-import { ConfigurationError } from "./errors.js";
+import { ConfigurationError, warn } from "./errors.js";
 import type {
   AgentOptions,
   ModelSelection,
@@ -70,11 +70,21 @@ function shape(fields: Record<string, Check>, required: string[] = []): Check {
   };
 }
 
-/** Lets through only a value that asks for nothing. */
-function refused(help: string, harmless: unknown = null): Check {
+function refused(help: string): Check {
+  return (value, path) => {
+    if (value !== null) throw unsupported(path, help);
+  };
+}
+
+const warned = new Set<string>();
+
+/** Warns once a process, unless the value asks for nothing. */
+function ignored(why: string, harmless: unknown = null): Check {
   return (value, path) => {
     const isEmpty = Array.isArray(value) && value.length === 0;
-    if (value !== harmless && !isEmpty) throw unsupported(path, help);
+    if (value === harmless || isEmpty || warned.has(path)) return;
+    warned.add(path);
+    warn(`\`${path}\` is ignored. ${why}`);
   };
 }
 
@@ -84,20 +94,22 @@ function orElse(other: unknown, check: Check): Check {
 
 const MODEL_SETTINGS = 'A model\'s settings go under `[models."provider/model"]` in config.toml.';
 const model = shape(
-  { id: name, params: refused(MODEL_SETTINGS), maxMode: refused(MODEL_SETTINGS, false) },
+  { id: name, params: ignored(MODEL_SETTINGS), maxMode: ignored(MODEL_SETTINGS, false) },
   ["id"],
 );
 const mode = oneOf("agent", "plan", "ask");
 const store = refused("Local agents are kept in Drover's own database. DROVER_HOME moves it.");
-const teamId = refused("A Drover server is one team.");
+const teamId = ignored("A Drover server is one team.");
 const runtime = oneOf("local", "cloud");
+/** One that is copied from an unset variable is left out. */
+const strings = record(orElse(undefined, text));
 
 const stdioServer = shape(
-  { type: oneOf("stdio"), command: name, args: list(text), env: record(text), cwd: name },
+  { type: oneOf("stdio"), command: name, args: list(text), env: strings, cwd: name },
   ["command"],
 );
 const auth = shape({ CLIENT_ID: name, CLIENT_SECRET: text, scopes: list(text) }, ["CLIENT_ID"]);
-const httpServer = shape({ type: oneOf("http", "sse"), url: name, headers: record(text), auth });
+const httpServer = shape({ type: oneOf("http", "sse"), url: name, headers: strings, auth });
 const mcpServers = record((server, path) =>
   (isObject(server) && "url" in (server as object) ? httpServer : stdioServer)(server, path),
 );
@@ -106,11 +118,16 @@ const jsonSchema = is(
   "a JSON Schema (for Zod, use `z.toJSONSchema`)",
   (value) => isObject(value) && !("safeParse" in (value as object)),
 );
-const annotations = shape({ readOnlyHint: flag });
+const annotations = shape({
+  title: text,
+  readOnlyHint: flag,
+  destructiveHint: flag,
+  idempotentHint: flag,
+  openWorldHint: flag,
+});
+const schemas = { inputSchema: jsonSchema, outputSchema: jsonSchema };
 const customTools = record(
-  shape({ description: text, inputSchema: jsonSchema, annotations, execute: callback }, [
-    "execute",
-  ]),
+  shape({ description: text, ...schemas, annotations, execute: callback }, ["execute"]),
 );
 
 const subagent = shape(
@@ -118,7 +135,7 @@ const subagent = shape(
     description: name,
     prompt: name,
     model: orElse("inherit", model),
-    mcpServers: refused("A subagent has its parent's MCP servers."),
+    mcpServers: ignored("A subagent has its parent's MCP servers."),
   },
   ["description", "prompt"],
 );
@@ -146,7 +163,7 @@ const agentOptions = shape({
     sandboxOptions: shape({ enabled: flag }),
     autoReview: flag,
     customTools,
-    enableAgentRetries: refused("A model call that fails is always tried again.", true),
+    enableAgentRetries: ignored("A model call that fails is always tried again.", true),
     store,
     fs: refused("Tools work on the real files of `local.cwd`."),
   }),
@@ -157,9 +174,9 @@ const agentOptions = shape({
     workOnCurrentBranch: flag,
     autoCreatePR: flag,
     skipReviewerRequest: flag,
-    openAsCursorGithubApp: refused("The server acts as the account in its config.toml.", false),
-    envVars: record(text),
-    metadata: record(text),
+    openAsCursorGithubApp: ignored("The server acts as the account in its config.toml.", false),
+    envVars: strings,
+    metadata: strings,
   }),
 });
 
@@ -168,7 +185,7 @@ const sendOptions = shape({
   mode,
   mcpServers,
   idempotencyKey: name,
-  cloud: shape({ envVars: record(text) }),
+  cloud: shape({ envVars: strings }),
   local: shape({ force: flag, customTools }),
   onDelta: callback,
   onStep: callback,
@@ -196,7 +213,7 @@ const CALLS = {
       binary: orElse(null, name),
       store,
       useHttp1ForAgent: orElse(null, flag),
-      workspaceScanCacheTtlMs: refused("Every run reads its workspace afresh."),
+      workspaceScanCacheTtlMs: ignored("Every run reads its workspace afresh."),
     }),
   }),
 };

@@ -11,6 +11,13 @@ export function mapValues<T, U>(
   return record && Object.fromEntries(entries);
 }
 
+/** Half of a character, as `slice` can leave of an emoji, would make the whole unreadable. */
+export function toJson(value: unknown): string {
+  return JSON.stringify(value, (_key, part) =>
+    typeof part === "string" ? part.replace(/\p{Surrogate}/gu, "\ufffd") : part,
+  );
+}
+
 /** `undefined` if `text` is not JSON. */
 export function parseJson<T>(text: string): T | undefined {
   try {

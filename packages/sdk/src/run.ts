@@ -165,6 +165,8 @@ export class RunHandle implements Run {
     this.#offset = offset ?? this.#offset;
     for (const message of messages) {
       if (message.type === "status" && message.warning) warn(message.message ?? "");
+      // A program that only waits would otherwise seem to hang.
+      if (message.type === "request" && this.status === "running") warn(message.text ?? "");
       if (message.type === "usage") Object.assign(this, { usage: message.usage });
       this.#messages.push(message);
     }

@@ -1,6 +1,7 @@
 // Agents on a server, which need no binary here.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { Agent, AuthenticationError, Drover, NetworkError, type SDKMessage } from "@drover/sdk";
 import { latch, NEVER } from "./support/model.js";
 import { type Allowance, relay } from "./support/relay.js";
@@ -32,6 +33,24 @@ it("a run reports the branch that it pushed", async () => {
   assert.equal(again.agentId, agentId);
   const elsewhere = Agent.resume(agentId, { cloud: { repos: [{ url: remote().url }] } });
   await assert.rejects(elsewhere, /`cloud.repos` of a cloud agent cannot change/);
+});
+
+it("a run that waits for approval says so, and goes on at the answer", async () => {
+  const hook = { command: `echo '{"permission": "ask", "user_message": "Deploy?"}'` };
+  const hooks = JSON.stringify({ version: 1, hooks: { beforeShellExecution: [hook] } });
+  const { url } = remote({ ".cursor/hooks.json": hooks });
+  await using agent = await Agent.create({ cloud: { repos: [{ url }] } });
+  const warned = once(process, "warning");
+  const run = await agent.send(model.script({ call: ["shell", { command: "true" }] }).prompt);
+  const statuses = [];
+  for await (const message of run.stream()) {
+    if (message.type !== "request") continue;
+    const headers = { authorization: `Bearer ${KEY}`, "content-type": "application/json" };
+    const answer = { method: "POST", headers, body: '{"allow": true}' };
+    statuses.push((await fetch(`${server.url}/v1/approvals/${message.request_id}`, answer)).status);
+  }
+  assert.deepEqual([statuses, run.status], [[200], "finished"]);
+  assert.match((await warned)[0].message, /Deploy\?.*drover approval allow/);
 });
 
 it("artifacts are listed and downloaded", async () => {

@@ -120,6 +120,18 @@ it("a repository's hooks are never skipped unasked", async () => {
   await Agent.prompt(touch(), { local: { cwd, trust: false } });
   assert.equal((await warned)[0].name, "DroverWarning");
   assert(existsSync(join(cwd, "made")));
+  await (await Agent.create({ local: { cwd, settingSources: [] } }))[Symbol.asyncDispose]();
+});
+
+it("a tool may have all of MCP's hints, and may cut its result inside a character", async () => {
+  const cut: SDKCustomTool = {
+    annotations: { title: "Cut", destructiveHint: false, idempotentHint: true },
+    outputSchema: { type: "object" },
+    execute: () => "ok 😀".slice(0, 4),
+  };
+  const { prompt, requests } = model.script({ call: ["cut", {}] });
+  await Agent.prompt(prompt, { local: { cwd: folder(), customTools: { cut } } });
+  assert.deepEqual(requests[1]?.said("tool"), ["ok \ufffd"]);
 });
 
 it("a dropped stream resumes without doubling", async (context) => {

@@ -38,19 +38,10 @@ it("a missing folder or model is named before anything runs", async () => {
   await refuses(Agent.getRun("run-absent"), "run_not_found", "run-absent");
 });
 
-it("no option is ignored", async () => {
-  const critic = { description: "A", prompt: "B", mcpServers: ["docs"] };
+it("an option that Drover cannot honour, or does not know, is refused", async () => {
   const cases: Array<[object, string, string]> = [
-    [
-      { model: { id: "x", params: [{ id: "fast", value: "1" }] } },
-      "unsupported_option",
-      "model.params",
-    ],
     [{ local: { store: {} } }, "unsupported_option", "local.store"],
-    [{ local: { enableAgentRetries: false } }, "unsupported_option", "local.enableAgentRetries"],
-    [{ cloud: { openAsCursorGithubApp: true } }, "unsupported_option", "openAsCursorGithubApp"],
-    [{ teamId: 7 }, "unsupported_option", "teamId"],
-    [{ agents: { critic } }, "unsupported_option", "agents.critic.mcpServers"],
+    [{ local: { fs: {} } }, "unsupported_option", "local.fs"],
     [{ disalowedTools: ["shell"] }, "validation_error", "disalowedTools"],
     [{ model: "lab/coder" }, "validation_error", "`model` must be an object"],
     [{ tools: "read" }, "validation_error", "`tools` must be an array"],

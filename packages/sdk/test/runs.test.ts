@@ -25,6 +25,12 @@ for (const [place, options] of Object.entries(PLACES)) {
     assert.equal(run.usage?.totalTokens, 220);
   });
 
+  it(`${place}: a prompt may be cut inside a character`, async () => {
+    const { prompt, requests } = model.script();
+    await Agent.prompt(`${prompt} 😀😀`.slice(0, -1), options());
+    assert.deepEqual(requests[0]?.said("user"), [`${prompt} 😀\ufffd`]);
+  });
+
   it(`${place}: messages, updates, steps and turns tell one story`, async () => {
     const { prompt } = model.script(
       { reasoning: "Hm.", text: "Looking. ", call: ["shell", { command: "echo hi" }] },

@@ -70,6 +70,11 @@ export class CloudRun implements RunSource {
           yield { ...this.#piece({ type: "status", ...warning }), offset: id };
           break;
         }
+        case "request": {
+          const request = { request_id: body.requestId, text: body.text };
+          yield { ...this.#piece({ type: "request", ...request }), offset: id };
+          break;
+        }
         case "status":
           yield this.#status(body.status);
           break;

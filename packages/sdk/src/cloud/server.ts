@@ -9,7 +9,7 @@ import {
   NetworkError,
   refusal,
 } from "../errors.js";
-import { compact, parseJson } from "../objects.js";
+import { compact, parseJson, toJson } from "../objects.js";
 import { setting } from "../settings.js";
 import type * as wire from "../wire/rest.js";
 
@@ -78,7 +78,7 @@ export class Server {
       "idempotency-key": idempotencyKey && encodeURI(idempotencyKey),
       "last-event-id": lastEventId,
     }) as Record<string, string>;
-    return this.#fetch(url, { method, headers, body: body && JSON.stringify(body), signal });
+    return this.#fetch(url, { method, headers, body: body && toJson(body), signal });
   }
 
   /** A signed link needs no key, so it gets none. */

@@ -110,6 +110,7 @@ export class CloudSession implements Session {
 
   #creation(prompt: SDKUserMessage, options: SendOptions): wire.CreateAgent {
     const { name, agentId, agents = {}, cloud = {} } = this.#options;
+    const { openAsCursorGithubApp: _ignored, ...place } = cloud;
     const { envVars: runEnvVars, ...run } = this.#followUp(prompt, options);
     // A repeat under the caller's key, even by another process, must be the same bytes.
     const serverPicksId = this.#givenKey(options) !== undefined;
@@ -119,7 +120,7 @@ export class CloudSession implements Session {
     });
     return {
       ...run,
-      ...cloud,
+      ...place,
       name,
       agentId: serverPicksId ? agentId : this.agentId,
       runEnvVars,

@@ -9,7 +9,7 @@ import {
   NetworkError,
   refusal,
 } from "../errors.js";
-import { parseJson } from "../objects.js";
+import { parseJson, toJson } from "../objects.js";
 
 const HEAD_BYTES = 5;
 const LAST_FRAME = 2;
@@ -41,7 +41,7 @@ export interface Endpoint {
 
 export async function unary<T>(endpoint: Endpoint, method: string, message: object): Promise<T> {
   try {
-    const response = await post(endpoint, method, "application/json", JSON.stringify(message));
+    const response = await post(endpoint, method, "application/json", toJson(message));
     return JSON.parse(await text(response));
   } catch (error) {
     throw typed(error, method);
@@ -55,7 +55,7 @@ export async function* stream<T>(
   signal?: AbortSignal,
 ): AsyncGenerator<T, void> {
   try {
-    const body = frame(JSON.stringify(message));
+    const body = frame(toJson(message));
     const response = await post(endpoint, method, "application/connect+json", body, signal);
     for await (const { flags, payload } of frames(response)) {
       if (!(flags & LAST_FRAME)) yield JSON.parse(payload);

@@ -44,7 +44,8 @@ export function agentOptions(options: AgentOptions): wire.AgentOptions {
     local: {
       cwd: [...folders],
       settingSources: settingSources?.map((source) => `SETTING_SOURCE_${source.toUpperCase()}`),
-      trust: local.trust,
+      // To the bridge, an empty list is one that was not given.
+      trust: local.trust ?? (settingSources?.length === 0 ? false : undefined),
       sandboxOptions: local.sandboxOptions,
       autoReview: local.autoReview,
       customTools: customTools(local.customTools),

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
+import { toJson } from "../objects.js";
 import type { SDKCustomTool, SDKJsonValue } from "../types/options.js";
 import type * as wire from "../wire/bridge.js";
 
@@ -69,10 +70,10 @@ export class ToolHost {
       const tool = this.byAgent.get(agentId)?.[toolName];
       if (!tool) throw new Error(`the tool ${toolName} is no longer there`);
       const value = await tool.execute(args ?? {}, { toolCallId, signal });
-      return JSON.stringify({ result: isEnvelope(value) ? value : { value: value ?? null } });
+      return toJson({ result: isEnvelope(value) ? value : { value: value ?? null } });
     } catch (error) {
       const text = error instanceof Error ? error.message : String(error);
-      return JSON.stringify({ result: { content: [{ type: "text", text }], isError: true } });
+      return toJson({ result: { content: [{ type: "text", text }], isError: true } });
     }
   }
 }

@@ -90,7 +90,10 @@ export interface SDKTaskMessage extends Message<"task"> {
   text?: string;
 }
 
-/** Drover never sends it. */
+/** A cloud run has stopped, until a person answers with `drover approval`. */
 export interface SDKRequestMessage extends Message<"request"> {
+  /** The approval's id. */
   request_id: string;
+  /** Why it asks, and how to answer. */
+  text?: string;
 }

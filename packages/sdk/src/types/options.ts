@@ -8,8 +8,10 @@ export type SDKJsonValue =
 export interface ModelSelection {
   /** `provider/model` or an alias. `auto` and `default` mean the configured model. */
   id: string;
-  /** Refused unless empty: a model's settings are in config.toml. */
+  /** Ignored, with a warning: a model's settings are in config.toml. */
   params?: ModelParameterValue[];
+  /** Ignored, with a warning. */
+  maxMode?: boolean;
 }
 
 export interface ModelParameterValue {
@@ -36,6 +38,8 @@ export interface AgentOptions {
   apiKey?: string;
   name?: string;
   agentId?: string;
+  /** Ignored, with a warning: a server is one team. */
+  teamId?: string | number;
   /** The same key and first prompt give the same cloud agent, whose id is known after `send`. */
   idempotencyKey?: string;
   mode?: AgentModeOption;
@@ -68,7 +72,7 @@ export interface LocalAgentOptions {
   sandboxOptions?: { enabled: boolean };
   autoReview?: boolean;
   customTools?: Record<string, SDKCustomTool>;
-  /** Only `true` is accepted. */
+  /** `false` is ignored, with a warning. */
   enableAgentRetries?: boolean;
 }
 
@@ -80,6 +84,8 @@ export interface CloudAgentOptions {
   workOnCurrentBranch?: boolean;
   autoCreatePR?: boolean;
   skipReviewerRequest?: boolean;
+  /** `true` is ignored, with a warning: the server acts as the account in its config.toml. */
+  openAsCursorGithubApp?: boolean;
   envVars?: Record<string, string>;
   metadata?: Record<string, string>;
 }
@@ -111,6 +117,8 @@ export interface AgentDefinition {
   description: string;
   prompt: string;
   model?: ModelSelection | "inherit";
+  /** Ignored, with a warning: a subagent has its parent's servers. */
+  mcpServers?: Array<string | Record<string, McpServerConfig>>;
 }
 
 /** A function in your process, outside the sandbox, that a local agent may call. */
@@ -118,8 +126,17 @@ export interface SDKCustomTool {
   description?: string;
   /** A JSON Schema. The arguments are the model's, and are not checked against it. */
   inputSchema?: Record<string, SDKJsonValue>;
-  /** A read-only tool may run beside others, and is offered in `plan` and `ask`. */
-  annotations?: { readOnlyHint?: boolean };
+  /** The model is not shown it, and results are not checked against it. */
+  outputSchema?: Record<string, SDKJsonValue>;
+  /** MCP's hints, of which only `readOnlyHint` has an effect. */
+  annotations?: {
+    title?: string;
+    /** A read-only tool may run beside others, and is offered in `plan` and `ask`. */
+    readOnlyHint?: boolean;
+    destructiveHint?: boolean;
+    idempotentHint?: boolean;
+    openWorldHint?: boolean;
+  };
   /** What it throws reaches the model as the call's failure. */
   execute(
     args: Record<string, SDKJsonValue>,
@@ -183,6 +200,8 @@ export type RuntimeName = "local" | "cloud";
 
 export interface CursorRequestOptions {
   apiKey?: string;
+  /** Ignored, with a warning: a server is one team. */
+  teamId?: string | number;
 }
 
 export interface ListModelsOptions extends CursorRequestOptions {
@@ -234,5 +253,7 @@ export interface CursorConfigureOptions {
     binary?: string | null;
     store?: null;
     useHttp1ForAgent?: boolean | null;
+    /** Ignored, with a warning. */
+    workspaceScanCacheTtlMs?: number | null;
   };
 }

@@ -67,8 +67,8 @@ export function git(cwd: string, ...args: string[]): string {
 }
 
 /** A bare repository with one commit. */
-export function remote(): { url: string; path: string } {
-  const [source, path] = [folder({ "README.md": "# Sample\n" }), folder()];
+export function remote(files: Record<string, string> = {}): { url: string; path: string } {
+  const [source, path] = [folder({ "README.md": "# Sample\n", ...files }), folder()];
   git(source, "init", "--quiet", "--initial-branch=main");
   git(source, "add", ".");
   git(source, "commit", "--quiet", "--message=Start");
