@@ -23,7 +23,7 @@ use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{
     Agent, Client, Error, JsonRpcResponse, Stdio, on_receive_notification, on_receive_request,
 };
-use drover_runner::Runner;
+use drover_runner::{RunError, Runner};
 use tokio_util::sync::CancellationToken;
 
 use crate::sessions::Sessions;
@@ -145,10 +145,12 @@ fn invalid(message: impl ToString) -> Error {
     refusal(Error::invalid_params(), message, None)
 }
 
-fn not_run(error: impl Into<drover_runner::RunError>) -> Error {
+fn not_run(error: impl Into<RunError>) -> Error {
     let error = error.into();
     let kind = if error.is_usage() { Error::invalid_params() } else { Error::internal_error() };
-    refusal(kind, &error, error.help())
+    // Their advice is about the command line.
+    let is_plain = matches!(error, RunError::Workspace { .. } | RunError::EmptyPrompt);
+    refusal(kind, &error, error.help().filter(|_| !is_plain))
 }
 
 /// Whatever these locks guard stays whole if a holder panics.

@@ -182,13 +182,16 @@ impl From<RunError> for BridgeError {
                 return Self::new("folder_not_found", error).with_help(help);
             }
             RunError::EmptyPrompt => return Self::invalid(error),
-            RunError::Config(
-                NoModel { .. }
-                | UnknownModel { .. }
-                | UnknownProvider { .. }
-                | AmbiguousModel { .. }
-                | MissingVariable { .. },
-            )
+            RunError::Config(MissingVariable { .. }) => {
+                let help = "Set it before the first local agent is created, or name another model.";
+                return Self::new("invalid_model", error).with_help(help);
+            }
+            RunError::Config(UnknownModel { .. }) => {
+                let alias = "To keep this name, add it to a model's `aliases` in config.toml.";
+                let help = Vec::from_iter(error.help().into_iter().chain([alias.to_owned()]));
+                return Self::new("invalid_model", error).with_help(help.join(" "));
+            }
+            RunError::Config(NoModel { .. } | UnknownProvider { .. } | AmbiguousModel { .. })
             | RunError::Model(_) => "invalid_model",
             RunError::UnknownTool(_) => "unknown_tool",
             RunError::UntrustedHooks(_) => "untrusted_repository",

@@ -21,7 +21,7 @@ impl ModelSelection {
 
     /// `None` for the configured default.
     fn name(&self) -> Option<String> {
-        given(&self.id).filter(|id| *id != "default").map(str::to_owned)
+        given(&self.id).filter(|id| !matches!(*id, "auto" | "default")).map(str::to_owned)
     }
 }
 

@@ -9,7 +9,7 @@ use drover_agent::{
 };
 use drover_config::{Settings, WarningKind};
 use drover_protocol::{
-    EventBody, Failure, FailureCode, Outcome, RunMode, RunOptions, SandboxLevel,
+    EventBody, Failure, FailureCode, Outcome, RunMode, RunOptions, SandboxLevel, Source,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -104,7 +104,9 @@ async fn work_within(
                 code: FailureCode::Timeout,
                 message: format!("the run timed out after {timeout:?}"),
                 help: Some(
-                    "Its changes are kept. Resume the agent with a longer --timeout.".into(),
+                    "Its changes are kept. Resume the agent with a longer --timeout, or from code \
+                     with higher `limits`."
+                        .into(),
                 ),
             }))
         }
@@ -113,7 +115,16 @@ async fn work_within(
 }
 
 /// What is written in the settings and will not hold in this run.
-pub(crate) fn unenforced(settings: &Settings, sandbox: SandboxLevel) -> Vec<String> {
+pub(crate) fn unenforced(
+    settings: &Settings,
+    sandbox: SandboxLevel,
+    source: Source,
+) -> Vec<String> {
+    let other_way = match source {
+        Source::Cli => " or pass --trust",
+        Source::Sdk => " or set `local.trust`",
+        _ => "",
+    };
     let mut warnings = settings.warnings().to_vec();
     if sandbox == SandboxLevel::Off {
         warnings.extend(settings.unenforced_without_sandbox());
@@ -121,7 +132,7 @@ pub(crate) fn unenforced(settings: &Settings, sandbox: SandboxLevel) -> Vec<Stri
     let lines = warnings.iter().filter_map(|warning| match warning.kind {
         WarningKind::NotEnforced => Some(warning.to_string()),
         WarningKind::Untrusted => {
-            Some(format!("{warning} (to trust it, run `drover trust` or pass --trust)"))
+            Some(format!("{warning} (to trust it, run `drover trust`{other_way})"))
         }
         WarningKind::Note => None,
     });

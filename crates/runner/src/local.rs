@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use drover_agent::{Logins, CustomTool, Ending, Latitude, Log, Person};
+use drover_agent::{CustomTool, Ending, Latitude, Log, Logins, Person};
 use drover_config::{Inline, Settings};
 use drover_protocol::{EventBody, Outcome, RunOptions, Source};
 use tokio_util::sync::CancellationToken;
@@ -97,7 +97,8 @@ impl Runner {
             run_mode,
             sandbox,
         };
-        let warnings = [of_sandbox, unenforced(&settings, sandbox), of_models].concat();
+        let warnings =
+            [of_sandbox, unenforced(&settings, sandbox, options.source), of_models].concat();
         let events = [started].into_iter().chain(warnings.into_iter().map(warning)).collect();
         let budget = Arc::new(Budget::new(limits, opening.spent()).drawing_on(pool));
         let (lease, events, conversation) = opening.store(store, name, events).await?;

@@ -136,6 +136,7 @@ fn trust(local: &LocalAgentOptions) -> Trust {
         Some(true) => Trust::Once,
         Some(false) => Trust::Ask,
         None if local.setting_sources.iter().any(is_project) => Trust::HooksOnce,
+        None if !local.setting_sources.is_empty() => Trust::Ask,
         None => Trust::HooksOrFail,
     }
 }

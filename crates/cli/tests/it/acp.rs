@@ -289,7 +289,8 @@ fn failures_are_errors_that_say_why_and_the_session_goes_on() {
     let fixture = Fixture::new([Step::error(400, json!({"error": {"message": "No such luck"}}))]);
     edit(&fixture, &[], async |editor| {
         let missing = editor.ask(NewSessionRequest::new(fixture.root.join("absent"))).await;
-        assert_contains(&missing.unwrap_err().message, "absent");
+        let said = missing.unwrap_err().message;
+        assert!(said.contains("absent") && !said.contains("--cwd"), "{said}");
         editor.ask(LoadSessionRequest::new("agent-0", &fixture.repo)).await.unwrap_err();
 
         let session = editor.open().await;

@@ -89,7 +89,9 @@ impl Budget {
             message: format!(
                 "over budget: with {spent} spent, the next model call could pass the limit of {limit}"
             ),
-            help: Some(format!("Resume the agent with a higher {flag}.")),
+            help: Some(format!(
+                "Resume the agent with a higher {flag}, or from code with higher `limits`."
+            )),
         }
     }
 }
@@ -132,7 +134,11 @@ fn cut_short() -> Failure {
     Failure {
         code: FailureCode::OverBudget,
         message: "the run's limit on spend did not cover the whole of the model's reply".into(),
-        help: Some("Resume the agent with a higher --max-cost or --max-tokens.".into()),
+        help: Some(
+            "Resume the agent with a higher --max-cost or --max-tokens, or from code with higher \
+             `limits`."
+                .into(),
+        ),
     }
 }
 

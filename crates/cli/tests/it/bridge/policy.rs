@@ -51,8 +51,11 @@ fn an_untrusted_hook_is_skipped_only_when_asked_and_trust_is_never_stored() {
     bridge.prompt(json!({"local": {"trust": true}}));
     assert_contains(&bridge.fails("CreateAgent", json!({}), "untrusted_repository"), "local.trust");
 
-    let result = bridge.prompt(json!({"local": {"trust": false}}));
-    assert_contains(&result["warnings"].to_string(), "beforeShellExecution");
+    for local in [json!({"trust": false}), json!({"settingSources": ["SETTING_SOURCE_USER"]})] {
+        let warnings = bridge.prompt(json!({"local": local}))["warnings"].to_string();
+        assert_contains(&warnings, "beforeShellExecution");
+        assert_contains(&warnings, "run `drover trust` or set `local.trust`");
+    }
     assert!(fixture.repo.join("marker").exists());
 }
 
@@ -75,4 +78,17 @@ fn an_agent_cannot_read_the_token() {
     assert_eq!(text(&result["result"]), "done");
     let output = fixture.last_request().tool_results().remove(0);
     assert!(output.contains("cat:") && !output.contains(&bridge.token), "{output}");
+}
+
+#[test]
+fn advice_about_a_model_is_for_a_program_and_auto_is_the_default() {
+    let fixture = Fixture::new([]);
+    let bridge = Bridge::start(&fixture);
+    let refusal = |id| {
+        bridge.fails("CreateAgent", json!({"options": {"model": {"id": id}}}), "invalid_model")
+    };
+    assert_contains(&refusal("composer-2"), "`aliases`");
+    let said = refusal("claude-sonnet-5");
+    assert!(said.contains("ANTHROPIC_API_KEY") && !said.contains("--model"), "{said}");
+    assert_eq!(bridge.prompt(json!({"model": {"id": "auto"}}))["model"]["id"], "lab/coder");
 }
