@@ -1,5 +1,7 @@
 //! `config.toml` with the environment, and the way from a model's name to its entry.
 
+mod stand_in;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +21,7 @@ const OWN_SECRET_VARS: [&str; 2] = ["DROVER_API_KEY", "DROVER_ADMIN_KEY"];
 pub struct Config {
     file: PathBuf,
     environment: Environment,
+    has_models: bool,
     default_model: Option<String>,
     classifier_model: Option<String>,
     team_dir: Option<PathBuf>,
@@ -42,6 +45,7 @@ impl Config {
         let mut config = Self {
             file: source.file.clone(),
             environment,
+            has_models: true,
             default_model: root.take("model", r#"a name such as "provider/model""#)?,
             classifier_model: root
                 .take("classifier_model", r#"a name such as "provider/model""#)?,
@@ -80,6 +84,9 @@ impl Config {
     ///
     /// With no name it is the file's `model`, else that of the first built-in provider with a key.
     pub fn model(&self, name: Option<&str>) -> Result<ModelEntry, ConfigError> {
+        if !self.has_models {
+            return Ok(stand_in::absent_model(name));
+        }
         let name = match name.or(self.default_model.as_deref()) {
             Some(name) => self.full_name(name.trim())?,
             None => self.builtin_default()?,

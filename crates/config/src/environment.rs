@@ -14,6 +14,10 @@ impl Environment {
         std::env::vars_os().collect()
     }
 
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.into(), value.into());
+    }
+
     /// The value, trimmed: a key read from a file often ends in a line break.
     pub(crate) fn text(&self, name: &str) -> Option<String> {
         let value = self.0.get(OsStr::new(name))?.to_string_lossy();

@@ -4,15 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use drover_agent::Models;
-use drover_config::{Config, EditTool, HookAction, Settings};
-use drover_model::{Model, connect};
+use drover_config::{Config, EditTool, HookAction, ModelEntry, Settings};
+use drover_model::{Model, ModelError, connect};
 use drover_protocol::{Part, RunMode, RunOptions, Source};
 
 use crate::RunError;
 
 /// The models that have been connected, so that runs share connections and certificates.
 #[derive(Default)]
-pub(crate) struct Catalogue(Mutex<BTreeMap<String, Arc<dyn Model>>>);
+pub(crate) struct Catalogue {
+    kept: Mutex<BTreeMap<String, Arc<dyn Model>>>,
+    pub(crate) source: Option<Arc<ModelSource>>,
+}
+
+/// Gives the model for an entry, in the place of [`drover_model::connect`].
+pub type ModelSource = dyn Fn(ModelEntry) -> Result<Arc<dyn Model>, ModelError> + Send + Sync;
 
 /// A run's own model.
 pub(crate) struct Main {
@@ -89,8 +95,12 @@ impl Catalogue {
         name: Option<&str>,
     ) -> Result<(Arc<dyn Model>, EditTool), RunError> {
         let entry = config.model(name)?;
+        if let Some(source) = &self.source {
+            // A recording must not depend on the settings of whoever made it.
+            return Ok((source(entry)?, EditTool::default()));
+        }
         let (name, edit_tool) = (entry.name(), entry.settings.edit_tool);
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(model) = kept.get(&name) {
             return Ok((Arc::clone(model), edit_tool));
         }

@@ -30,7 +30,7 @@ const DEFAULT_ENVIRONMENT: &str = "default";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ServerTables {
-    server: ServerSettings,
+    pub server: ServerSettings,
     automations: AutomationSettings,
     environments: Vec<MachineSettings>,
     pub forges: Forges,

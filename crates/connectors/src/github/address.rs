@@ -19,7 +19,11 @@ pub(super) fn repo_at(git_url: &str, url: &str) -> Option<String> {
     let parts: Vec<_> = path.trim_end_matches('/').split('/').collect();
     let ([owner, name] | [owner, name, "pull", _, ..]) = parts[..] else { return None };
     let repo = format!("{owner}/{}", name.strip_suffix(".git").unwrap_or(name));
-    (url.origin() == site.origin() && is_repo(&repo)).then_some(repo)
+    // Unlike `origin`, this also holds between two `file:` addresses.
+    let is_there = url.scheme() == site.scheme()
+        && url.host() == site.host()
+        && url.port_or_known_default() == site.port_or_known_default();
+    (is_there && is_repo(&repo)).then_some(repo)
 }
 
 /// `text` as one segment of a path, or as a value in a query.
