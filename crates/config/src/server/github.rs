@@ -58,7 +58,10 @@ impl GitHubSettings {
     ) -> Result<Self, ConfigError> {
         let usual = Self::default();
         let api_url = table.take_checked("api_url", "an address", site)?;
-        let git_url = table.take_checked("git_url", "an address", site)?;
+        let git_url = table.take_checked("git_url", "an address", site_or_folder)?;
+        if api_url.is_none() && git_url.as_ref().is_some_and(|url| url.starts_with("file:")) {
+            return Err(table.missing("api_url", r#""https://api.github.com""#));
+        }
         // The token of a company's own GitHub must not go to the public one.
         let git_url = git_url.or_else(|| {
             let own = Url::parse(api_url.as_ref().filter(|url| **url != usual.api_url)?).ok()?;
@@ -104,6 +107,14 @@ impl GitHubApp {
             (None, Some(_)) => Err(table.missing("app_id", "123456")),
             (None, None) => Ok(None),
         }
+    }
+}
+
+/// A folder holds each repository as `owner/name`.
+fn site_or_folder(text: String) -> Result<String, Fault> {
+    match Url::parse(text.trim()) {
+        Ok(url) if url.scheme() == "file" => Ok(url.as_str().trim_end_matches('/').to_owned()),
+        _ => site(text),
     }
 }
 

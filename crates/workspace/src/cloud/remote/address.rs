@@ -126,7 +126,9 @@ fn local(url: &Url, file_repos: &[PathBuf]) -> Result<Url, &'static str> {
         let mut roots = file_repos.iter().filter_map(|root| root.canonicalize().ok());
         (path.is_dir() && roots.any(|root| path.starts_with(root))).then_some(path)
     };
-    let path = url.to_file_path().ok().and_then(|path| allowed(&path));
+    // As on a forge, `shop` also names `shop.git`.
+    let bare = |path: PathBuf| allowed(&path.with_added_extension("git"));
+    let path = url.to_file_path().ok().and_then(|path| allowed(&path).or_else(|| bare(path)));
     // Git tries `.git` first, which could be a pointer to anywhere.
     let path = path.filter(|path| match path.join(".git") {
         inner if inner.symlink_metadata().is_ok() => allowed(&inner).is_some(),
