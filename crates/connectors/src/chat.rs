@@ -16,6 +16,9 @@ pub trait Chat: Send + Sync {
     /// By its id or its `#name`.
     async fn channel(&self, id_or_name: &str) -> Result<Option<Channel>, ServiceError>;
 
+    /// Whether the conversation is public, or else `member` is in it.
+    async fn is_open_to(&self, place: &str, member: Option<&str>) -> Result<bool, ServiceError>;
+
     /// The latest `limit` of a channel or of one of its threads, oldest first.
     async fn messages(
         &self,
@@ -27,8 +30,12 @@ pub trait Chat: Send + Sync {
 
     /// Puts `text` in place of the buttons if the press `counted`, and otherwise shows it to
     /// whoever pressed.
-    async fn acknowledge(&self, press: &Press, counted: bool, text: &str)
-    -> Result<(), ServiceError>;
+    async fn acknowledge(
+        &self,
+        press: &Press,
+        counted: bool,
+        text: &str,
+    ) -> Result<(), ServiceError>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -97,6 +97,11 @@ impl Api {
     }
 }
 
+/// The status of a refusal, from the words in which it was stored.
+pub fn status_in(cause: &str) -> Option<u16> {
+    cause.strip_prefix("GitHub answered ")?.get(..3)?.parse().ok()
+}
+
 /// GitHub also says "too many" with 403, and only its words tell that from a lack of access.
 fn unless_limited(reply: Reply) -> Result<Reply, ServiceError> {
     if reply.status != StatusCode::FORBIDDEN {

@@ -1,10 +1,12 @@
 //! What a delivery leaves out: who its actor is, and how its pull request stands now.
 
+use std::sync::atomic::Ordering;
+
 use drover_protocol::{Activity, Standing, TopicKind};
 use serde::Deserialize;
 
 use super::address::encode;
-use super::api::optional;
+use super::api::{optional, status_in};
 use super::client::Client;
 use super::read::{ASSOCIATION, BEFORE, DEFAULT_BRANCH, is_no_commit, topic};
 use super::wire::{File, Item, Post};
@@ -54,14 +56,36 @@ impl GitHub {
             actor.standing = Standing::Ourselves;
         } else if actor.standing == Standing::Unknown {
             let association = activity.facts.get(ASSOCIATION).map(String::as_str);
-            let guess = match association {
-                Some("OWNER" | "MEMBER" | "COLLABORATOR") => Standing::Member,
-                _ => Standing::Outsider,
-            };
-            actor.standing = optional(self.permission(repo, &actor.name).await)?.unwrap_or(guess);
+            actor.standing = self.access(repo, &actor.name, association).await?;
         }
         activity.actor = Some(actor);
         Ok(())
+    }
+
+    /// Members and collaborators may have read access alone, so their `association` is believed
+    /// only of an API that has no route for permissions.
+    async fn access(
+        &self,
+        repo: &str,
+        login: &str,
+        association: Option<&str>,
+    ) -> Result<Standing, ServiceError> {
+        let message = match self.permission(repo, login).await {
+            Err(ServiceError::Rejected { message, .. }) => message,
+            answer => return answer,
+        };
+        let status = status_in(&message);
+        if status == Some(401) {
+            return Err(ServiceError::unavailable(message));
+        }
+        tracing::warn!("{message}; going on without it");
+        let lacks_route = status != Some(403) && !self.tells_permissions.load(Ordering::Relaxed);
+        Ok(match association {
+            Some("OWNER") => Standing::Member,
+            Some("MEMBER" | "COLLABORATOR") if lacks_route => Standing::Member,
+            Some("MEMBER" | "COLLABORATOR") => Standing::Unknown,
+            _ => Standing::Outsider,
+        })
     }
 
     pub(super) async fn permission(
@@ -75,6 +99,7 @@ impl GitHub {
         }
         let path = format!("/collaborators/{}/permission", encode(login));
         let Access { permission } = self.client_in(repo)?.get(&path).await?;
+        self.tells_permissions.store(true, Ordering::Relaxed);
         let may_write = matches!(permission.as_str(), "admin" | "maintain" | "write");
         Ok(if may_write { Standing::Member } else { Standing::Outsider })
     }

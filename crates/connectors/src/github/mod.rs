@@ -22,6 +22,8 @@ mod text;
 mod webhook;
 mod wire;
 
+use std::sync::atomic::AtomicBool;
+
 use async_trait::async_trait;
 use drover_config::{Config, GitHubSettings, Secret};
 use drover_protocol::{Activity, Actor, Landed};
@@ -43,6 +45,8 @@ pub(crate) struct GitHub {
     app: Option<App>,
     webhook_secret: Option<Secret>,
     login: OnceCell<String>,
+    /// Whether it has ever said what access somebody has.
+    tells_permissions: AtomicBool,
 }
 
 /// The account through which this server writes, if GitHub will say which that is.
@@ -69,6 +73,7 @@ impl GitHub {
             app: settings.app.clone().map(App::new),
             webhook_secret: settings.webhook_secret_env.as_ref().and_then(|it| config.secret(it)),
             login: OnceCell::new(),
+            tells_permissions: AtomicBool::new(false),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Who is who, and which channel is which.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use super::api::{Arguments, Fault, optional};
 use super::message::{is_guest, text_at};
 use super::read::is_direct;
 use crate::http::Intent;
-use crate::{Channel, ServiceError};
+use crate::{Channel, Chat, ServiceError};
 
 /// How long a member who was made a guest may still count as a member.
 const FRESH_FOR: Duration = Duration::from_secs(60);
@@ -24,6 +25,8 @@ pub(super) struct Directory {
     /// What `auth.test` says of the bot's token.
     account: OnceCell<Value>,
     users: Recent<Value>,
+    /// Whether `users.info` has ever answered. If it is missing after that, it is down.
+    tells_users: AtomicBool,
     /// By id, and by `#name`.
     channels: Recent<Channel>,
 }
@@ -75,7 +78,9 @@ impl Slack {
         }
         let form = [("user", actor.id.as_str())];
         let fetch = self.api.get("users.info", &form, "user");
-        match self.directory.users.get(&actor.id, fetch).await {
+        let answer = self.directory.users.get(&actor.id, fetch).await;
+        let has_answered = self.directory.tells_users.fetch_or(answer.is_ok(), Ordering::Relaxed);
+        match answer {
             Ok(user) => Ok(Actor {
                 id: actor.id.clone(),
                 name: text_at(&user, "/name").unwrap_or(&actor.name).to_owned(),
@@ -83,6 +88,9 @@ impl Slack {
             }),
             Err(fault) if fault.is("user_not_found") || fault.is("user_not_visible") => {
                 Ok(with(Standing::Outsider))
+            }
+            Err(fault @ Fault::Absent(_)) if has_answered => {
+                Err(ServiceError::unavailable(fault.to_string()))
             }
             Err(fault @ Fault::Absent(_)) => {
                 tracing::warn!("{fault}, so only the event itself tells members from guests");
@@ -145,6 +153,26 @@ impl Slack {
             return Ok(None);
         }
         Ok(optional(self.find_channel(id).await)?.flatten().map(|channel| channel.name))
+    }
+
+    pub(super) async fn admits(&self, place: &str, member: Option<&str>) -> Result<bool, Fault> {
+        if self.is_member_id(place) {
+            return Ok(member == Some(place));
+        }
+        let id = match is_direct(place) {
+            true => place.to_owned(),
+            false => match self.find_channel(place).await {
+                Ok(Some(channel)) if channel.is_private => channel.id,
+                // What the app cannot see, it can neither read nor write.
+                Ok(_) => return Ok(true),
+                Err(Fault::Absent(_)) => return Ok(!place.starts_with('G')),
+                Err(fault) => return Err(fault),
+            },
+        };
+        let Some(member) = member else { return Ok(false) };
+        let form = [("channel", id.as_str())];
+        let members = self.api.list("conversations.members", &form, "members", usize::MAX).await?;
+        Ok(members.iter().any(|it| it == member))
     }
 
     /// The id under which Slack lists the messages of a channel, a `#name` or a user.

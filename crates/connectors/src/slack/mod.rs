@@ -148,6 +148,10 @@ impl Chat for Slack {
         Ok(self.find_channel(id_or_name).await?)
     }
 
+    async fn is_open_to(&self, place: &str, member: Option<&str>) -> Result<bool, ServiceError> {
+        Ok(self.admits(place, member).await?)
+    }
+
     async fn messages(
         &self,
         channel: &str,

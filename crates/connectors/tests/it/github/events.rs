@@ -1,4 +1,4 @@
-use drover_connectors::{Arrival, Envelope, Refusal, Webhook, event_kind};
+use drover_connectors::{Arrival, Envelope, Needs, Refusal, ServiceError, Webhook, event_kind};
 use drover_protocol::{Activity, CheckState, Standing, Verdict, text_of};
 use drover_testkit::github::{Failure, GitHub, Hook};
 use http::HeaderMap;
@@ -144,7 +144,7 @@ async fn a_pull_request_is_given_as_it_stands_now_and_a_fork_is_known() {
 }
 
 #[tokio::test]
-async fn standing_is_the_permission_and_the_association_only_if_that_is_withheld() {
+async fn standing_is_the_permission_and_the_association_never_overrules_it() {
     let scene = Scene::with_token();
     let (member, bot) =
         (scene.repo.comment(1, "bob", "Go"), scene.repo.comment(1, "other[bot]", "Go"));
@@ -153,12 +153,31 @@ async fn standing_is_the_permission_and_the_association_only_if_that_is_withheld
     scene.hub.set_permission("bob", "read");
     assert_eq!(standing(&scene.complete(&member).await), Standing::Outsider);
 
-    scene.hub.fail("/permission", Failure::Status(404), 2);
-    assert_eq!(standing(&scene.complete(&member).await), Standing::Member);
-    assert_eq!(
-        standing(&scene.complete(&scene.repo.comment(1, "bob", "Go")).await),
-        Standing::Outsider
-    );
+    scene.hub.fail("/permission", Failure::Status(404), 1);
+    assert_eq!(standing(&scene.complete(&member).await), Standing::Unknown);
+}
+
+#[tokio::test]
+async fn the_association_counts_only_where_the_api_has_no_route_for_permissions() {
+    let scene = Scene::with_token();
+    let mut hook = scene.repo.comment(1, "bob", "Go");
+    for (status, association, wanted) in [
+        (404, "MEMBER", Some(Standing::Member)),
+        (404, "CONTRIBUTOR", Some(Standing::Outsider)),
+        (403, "MEMBER", Some(Standing::Unknown)),
+        (403, "COLLABORATOR", Some(Standing::Unknown)),
+        (403, "OWNER", Some(Standing::Member)),
+        (401, "MEMBER", None),
+        (503, "MEMBER", None),
+    ] {
+        hook.payload["comment"]["author_association"] = json!(association);
+        scene.hub.fail("/permission", Failure::Status(status), 1);
+        let mut activity = scene.read(&hook).unwrap();
+        match scene.github.complete(&mut activity, Needs::default()).await {
+            Err(ServiceError::Unavailable { .. }) => assert_eq!(wanted, None, "{status}"),
+            done => assert_eq!(done.ok().map(|()| standing(&activity)), wanted, "{status}"),
+        }
+    }
 }
 
 #[tokio::test]

@@ -165,3 +165,14 @@ async fn an_api_that_lacks_the_lookups_leaves_the_event_to_speak() {
         assert_eq!(world.completed(&event).await.actor.unwrap().standing, standing);
     }
 }
+
+#[tokio::test]
+async fn a_lookup_that_goes_missing_delays_an_event_and_admits_no_guest() {
+    let world = World::new();
+    world.slack.add_user("U0GUEST", "gus", SlackRole::Guest);
+    world.completed(&world.slack.mention_event(&world.slack.say(CHANNEL, ALICE, "hi"))).await;
+    world.slack.remove_method("users.info");
+    let event = world.slack.mention_event(&world.slack.say(CHANNEL, "U0GUEST", "hi"));
+    let result = world.connector.complete(&mut world.activity(&event), Needs::default()).await;
+    assert!(matches!(result, Err(drover_connectors::ServiceError::Unavailable { .. })));
+}
