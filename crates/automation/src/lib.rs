@@ -21,6 +21,7 @@ mod lanes;
 mod launch;
 mod plan;
 mod press;
+mod privacy;
 mod prompt;
 mod reading;
 mod routing;

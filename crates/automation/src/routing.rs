@@ -82,6 +82,7 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
         id: &id,
     };
     let mut rulings: Vec<_> = bots.iter().map(|bot| (bot.name.clone(), case.rule(bot))).collect();
+    crate::privacy::enforce(&inbox, &service, &activity, &mut rulings).await?;
     if let Some(bot) = only.filter(|_| bots.is_empty()) {
         rulings.push((bot, Ruling::Close(Fate::Ignored, "it does not listen for that".into())));
     }

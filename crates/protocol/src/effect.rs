@@ -10,9 +10,17 @@ use crate::{ApprovalId, Topic};
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Effect {
     /// On a pull request or an issue, or in a chat's thread.
-    Comment { topic: Topic, body: String, reply_to: Option<String> },
+    Comment {
+        topic: Topic,
+        body: String,
+        reply_to: Option<String>,
+    },
     /// Begins a thread. `channel` may be a user's id, for a direct message.
-    Message { service: String, channel: String, body: String },
+    Message {
+        service: String,
+        channel: String,
+        body: String,
+    },
     /// A message with buttons that allow or deny.
     Question {
         service: String,
@@ -21,10 +29,26 @@ pub enum Effect {
         approval_id: ApprovalId,
         body: String,
     },
-    Review { topic: Topic, commit: String, verdict: Verdict, body: String, findings: Vec<Finding> },
-    DismissReview { topic: Topic, review_id: String, reason: String },
-    ResolveThread { topic: Topic, thread_id: String },
-    RequestReviewers { topic: Topic, reviewers: Vec<String> },
+    Review {
+        topic: Topic,
+        commit: String,
+        verdict: Verdict,
+        body: String,
+        findings: Vec<Finding>,
+    },
+    DismissReview {
+        topic: Topic,
+        review_id: String,
+        reason: String,
+    },
+    ResolveThread {
+        topic: Topic,
+        thread_id: String,
+    },
+    RequestReviewers {
+        topic: Topic,
+        reviewers: Vec<String>,
+    },
     OpenPullRequest {
         service: String,
         repo: String,
@@ -33,6 +57,13 @@ pub enum Effect {
         title: String,
         body: String,
         draft: bool,
+    },
+    /// Only ever recorded, for a captured run. A real push is made by git.
+    Push {
+        service: String,
+        repo: String,
+        branch: String,
+        message: String,
     },
     /// Creates the check that `key` names on that commit, or updates it.
     Check {
@@ -59,9 +90,9 @@ impl Effect {
             Self::Message { service, channel, .. } | Self::Question { service, channel, .. } => {
                 (service, channel)
             }
-            Self::OpenPullRequest { service, repo, .. } | Self::Check { service, repo, .. } => {
-                (service, repo)
-            }
+            Self::OpenPullRequest { service, repo, .. }
+            | Self::Push { service, repo, .. }
+            | Self::Check { service, repo, .. } => (service, repo),
         }
     }
 }

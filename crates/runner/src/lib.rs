@@ -29,6 +29,7 @@ mod settings;
 mod worktree;
 
 pub use best_of::{Candidate, Check, Contest, Stage, Standing};
+pub use bots::Visitor;
 pub use checkup::{Checkup, Finding};
 pub use claim::is_working;
 pub use cloud::{CloudRunner, Rejection};

@@ -71,3 +71,6 @@ CREATE TABLE bookmarks (
 );
 
 ALTER TABLE runs ADD COLUMN superseded BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- Set if a delivery has brought the message.
+ALTER TABLE steers ADD COLUMN delivery_id TEXT;

@@ -148,10 +148,11 @@ impl Store {
         let latest = RunId::new(latest.ok_or_else(|| StoreError::AgentArchived(agent.clone()))?);
         sqlx::query(
             "INSERT INTO steers
-             SELECT $1, COALESCE(MAX(position), 0) + 1, $2 FROM steers WHERE agent_id = $1",
+             SELECT $1, COALESCE(MAX(position), 0) + 1, $2, $3 FROM steers WHERE agent_id = $1",
         )
         .bind(agent.as_str())
         .bind(to_json(&steer.message)?)
+        .bind(steer.claim.as_ref().map(|claim| claim.waiting.delivery.as_str()))
         .execute(&mut *transaction)
         .await?;
 
@@ -210,10 +211,20 @@ impl Store {
         let mut queued = Vec::new();
         for row in idle.bind(agent.map(AgentId::as_str)).fetch_all(&mut **transaction).await? {
             let agent = AgentId::new(row.try_get::<String, _>("id")?);
-            let prompt = take_steers(transaction, &agent).await?.concat();
-            let options = read_json(&row, "options", "a run's options")?;
-            let run = NewRun { prompt, options, ..NewRun::default() };
-            queued.push(self.queue(transaction, &agent, run).await?);
+            let (messages, deliveries) = take_steers(transaction, &agent).await?;
+            let mut options: RunOptions = read_json(&row, "options", "a run's options")?;
+            // Whether anybody waits for this run's answer follows from its own messages.
+            options.assignment.iter_mut().for_each(|assignment| assignment.was_asked = false);
+            let run = NewRun { prompt: messages.concat(), options, ..NewRun::default() };
+            let run = self.queue(transaction, &agent, run).await?;
+            for delivery in deliveries {
+                let update = sqlx::query(
+                    "UPDATE dispatches SET run_id = $3 WHERE delivery_id = $1 AND agent_id = $2",
+                );
+                let update = update.bind(delivery).bind(agent.as_str()).bind(run.id.as_str());
+                update.execute(&mut **transaction).await?;
+            }
+            queued.push(run);
         }
         Ok(queued)
     }
@@ -235,12 +246,16 @@ impl Store {
     }
 }
 
+/// The unread messages in order, and the deliveries that brought any of them.
 async fn take_steers(
     transaction: &mut Writing,
     agent: &AgentId,
-) -> Result<Vec<Vec<Part>>, StoreError> {
-    let query = sqlx::query("DELETE FROM steers WHERE agent_id = $1 RETURNING position, content");
+) -> Result<(Vec<Vec<Part>>, Vec<String>), StoreError> {
+    let query = sqlx::query("DELETE FROM steers WHERE agent_id = $1 RETURNING *");
     let mut rows = query.bind(agent.as_str()).fetch_all(&mut **transaction).await?;
     rows.sort_by_key(|row| row.try_get::<i64, _>("position").ok());
-    rows.iter().map(|row| read_json(row, "content", "a message")).collect()
+    let messages = rows.iter().map(|row| read_json(row, "content", "a message"));
+    let deliveries =
+        rows.iter().filter_map(|row| row.try_get::<Option<String>, _>("delivery_id").transpose());
+    Ok((messages.collect::<Result<_, _>>()?, deliveries.collect::<Result<_, _>>()?))
 }

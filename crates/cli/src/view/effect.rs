@@ -39,6 +39,7 @@ pub(crate) fn describe_effect(effect: &Effect) -> String {
         Effect::OpenPullRequest { repo, head, .. } => {
             format!("a pull request from {head} to {repo}")
         }
+        Effect::Push { repo, branch, .. } => format!("a push to {branch} of {repo}"),
         Effect::Check { repo, commit, name, .. } => {
             format!("the check {name} on {repo}@{commit:.7}")
         }

@@ -36,6 +36,7 @@ pub(super) async fn perform(client: &Client<'_>, write: Write<'_>) -> Result<Lan
         Effect::Check { commit, name, key, state, summary, url, .. } => {
             Check { commit, name, key, state: *state, summary, url }.show(client).await
         }
+        Effect::Push { .. } => Err(ServiceError::rejected("only git can push")),
         Effect::Message { .. } | Effect::Question { .. } => {
             Err(ServiceError::rejected("GitHub has no channels to send a message to"))
         }
@@ -66,7 +67,7 @@ pub(super) async fn find(
         Effect::Check { commit, name, key, state, summary, url, .. } => {
             Check { commit, name, key, state: *state, summary, url }.find(client).await
         }
-        Effect::Message { .. } | Effect::Question { .. } => Ok(None),
+        Effect::Message { .. } | Effect::Question { .. } | Effect::Push { .. } => Ok(None),
     }
 }
 

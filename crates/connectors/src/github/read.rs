@@ -132,6 +132,8 @@ impl Payload {
         if self.action == "opened" {
             activity.tag = pull.body().tag.map(str::to_owned);
             activity.marks.push(mark::pull_request(&self.repository.full_name, pull.number));
+            // One that a bot opens as a person has no tag to believe, and may overtake the reply.
+            activity.marks.push(mark::commit(&pull.head.sha));
         }
         Ok(activity)
     }

@@ -48,9 +48,9 @@ impl CloudRunner {
         answer: String,
         events: &[Event],
     ) -> Result<Outcome, StoreError> {
-        let required = if duty.run.was_delivered { &duty.bot.spec.require[..] } else { &[] };
-        let is_decided =
-            |effects: &[EffectRecord]| !required.iter().any(|it| require::is_pending(it, effects));
+        let is_decided = |effects: &[EffectRecord]| {
+            !duty.required().iter().any(|it| require::is_pending(duty, it, effects))
+        };
         let patience = self.config().server().setup_timeout;
         tokio::time::timeout(patience, mailbox.until(is_decided)).await.unwrap_or(Ok(()))?;
 
@@ -58,7 +58,7 @@ impl CloudRunner {
         if let Some(failure) = effects.iter().find_map(|record| duty.superseded_by(record)) {
             return Ok(Outcome::Error(failure));
         }
-        let failure = require::unmet(required, events, &effects);
+        let failure = require::unmet(duty, events, &effects);
         if let Some(topic) = self.asked_in(duty).await? {
             let said = if has_answered(topic, events, &effects) { "" } else { answer.trim() };
             let (key, body) = match &failure {

@@ -2,6 +2,7 @@
 //! whom it tells.
 
 mod ending;
+mod privacy;
 mod report;
 mod require;
 mod review;
@@ -16,6 +17,7 @@ use drover_protocol::{Assignment, BotScope, CheckState, UserId};
 use drover_store::{BotRun, Origin, RunRecord, StoreError};
 use drover_workspace::Workspace;
 
+pub use self::privacy::Visitor;
 pub(crate) use self::review::without_anchors;
 pub(crate) use self::telling::MAX_BODY_CHARACTERS;
 use self::tools::Kit;

@@ -10,8 +10,8 @@ use drover_store::{AuditEntry, BotRun, EffectRecord, Sender, StoreError};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use super::Duty;
 use super::telling::{Listener, cause};
+use super::{Duty, require};
 use crate::CloudRunner;
 use crate::outbox::Mailbox;
 
@@ -58,7 +58,10 @@ impl CloudRunner {
 
         let (state, summary, failure) = match outcome {
             Outcome::Finished { .. } => (CheckState::Passed, achieved(&mailbox.all().await?), None),
-            Outcome::Cancelled => (CheckState::Neutral, "Cancelled.".to_owned(), None),
+            Outcome::Cancelled => {
+                let (state, summary) = cancelled(duty, &mailbox.all().await?);
+                (state, summary, None)
+            }
             Outcome::Error(Failure { code: FailureCode::Superseded, .. }) => {
                 (CheckState::Neutral, "Superseded: the pull request has moved on.".to_owned(), None)
             }
@@ -74,7 +77,7 @@ impl CloudRunner {
         }
 
         let is_telling = duty.assignment.refusal.is_none() && !duty.assignment.captured;
-        if is_telling && state != CheckState::Neutral {
+        if is_telling && (state == CheckState::Passed || failure.is_some()) {
             self.store().judge_bot_run(&run_id, failure.is_some()).await?;
         }
         let owner_told = match failure.filter(|_| is_telling) {
@@ -121,6 +124,14 @@ impl CloudRunner {
         tracing::error!(bot, "a bot {news}");
         self.store().audit(AuditEntry::new(None, "automation.failing", bot).detail(&news)).await?;
         Ok(true)
+    }
+}
+
+/// A neutral check lets a merge through, so it is only for a run that owes nothing.
+fn cancelled(duty: &Duty, effects: &[EffectRecord]) -> (CheckState, String) {
+    match duty.required().iter().find(|tool| !require::is_made(duty, tool, effects)) {
+        Some(tool) => (CheckState::Failed, format!("Cancelled, and the bot requires `{tool}`.")),
+        None => (CheckState::Neutral, "Cancelled.".to_owned()),
     }
 }
 

@@ -3,33 +3,53 @@
 use std::collections::HashMap;
 
 use drover_protocol::{
-    CallStatus, Event, EventBody, Failure, FailureCode, ToolResult, covers_tool, text_of,
+    CallStatus, Effect, Event, EventBody, Failure, FailureCode, ToolResult, TopicKind, covers_tool,
+    text_of,
 };
 use drover_store::{EffectRecord, EffectState};
 
-use super::shorten;
+use super::{Duty, shorten};
 
 const MAX_QUOTE_CHARACTERS: usize = 300;
 
 /// Whether it is too early to say that `tool` has failed.
-pub(super) fn is_pending(tool: &str, effects: &[EffectRecord]) -> bool {
-    !of_tool(tool, effects).any(|it| it.state.is_made())
-        && of_tool(tool, effects).any(|it| it.state == EffectState::Waiting)
+pub(super) fn is_pending(duty: &Duty, tool: &str, effects: &[EffectRecord]) -> bool {
+    !is_made(duty, tool, effects)
+        && of_tool(tool, effects).any(|it| duty.counts(it) && it.state == EffectState::Waiting)
 }
 
-pub(super) fn unmet(
-    required: &[String],
-    events: &[Event],
-    effects: &[EffectRecord],
-) -> Option<Failure> {
+pub(super) fn is_made(duty: &Duty, tool: &str, effects: &[EffectRecord]) -> bool {
+    of_tool(tool, effects).any(|it| duty.counts(it) && it.state.is_made())
+}
+
+impl Duty {
+    /// The tools that must succeed in this run.
+    pub(super) fn required(&self) -> &[String] {
+        if self.run.was_delivered { &self.bot.spec.require } else { &[] }
+    }
+
+    /// A pull request's text must not be able to turn its check green with a review of another.
+    fn counts(&self, record: &EffectRecord) -> bool {
+        let own = self.topic_of_kind(TopicKind::PullRequest).filter(|_| !self.assignment.was_asked);
+        match (&record.intent.effect, own) {
+            (Effect::Review { topic, .. }, Some(own)) => {
+                topic.id == own.id && topic.place.eq_ignore_ascii_case(&own.place)
+            }
+            _ => true,
+        }
+    }
+}
+
+pub(super) fn unmet(duty: &Duty, events: &[Event], effects: &[EffectRecord]) -> Option<Failure> {
     let results = results(events);
-    let shortfalls: Vec<_> = required
+    let shortfalls: Vec<_> = duty
+        .required()
         .iter()
         .filter_map(|tool| {
             let name = std::slice::from_ref(tool);
             let own = results.iter().filter(|(called, _)| covers_tool(name, called));
             let own: Vec<_> = own.map(|(_, result)| *result).collect();
-            Some(format!("`{tool}`, which {}", shortfall(tool, &own, effects)?))
+            Some(format!("`{tool}`, which {}", shortfall(duty, tool, &own, effects)?))
         })
         .collect();
     (!shortfalls.is_empty()).then(|| Failure {
@@ -39,17 +59,25 @@ pub(super) fn unmet(
     })
 }
 
-fn shortfall(tool: &str, results: &[&ToolResult], effects: &[EffectRecord]) -> Option<String> {
-    if of_tool(tool, effects).any(|it| it.state.is_made()) {
+fn shortfall(
+    duty: &Duty,
+    tool: &str,
+    results: &[&ToolResult],
+    effects: &[EffectRecord],
+) -> Option<String> {
+    if is_made(duty, tool, effects) {
         return None;
     }
-    if let Some(effect) = of_tool(tool, effects).last() {
+    if let Some(effect) = of_tool(tool, effects).filter(|it| duty.counts(it)).last() {
         let cause = effect.cause.as_deref().unwrap_or("the service has not answered");
         return Some(match effect.state {
             EffectState::Waiting => format!("has not landed yet, and is still being sent: {cause}"),
             EffectState::Unknown => format!("has an unknown outcome: {cause}"),
             _ => format!("did not land: {cause}"),
         });
+    }
+    if of_tool(tool, effects).next().is_some() {
+        return Some("was used only on another pull request".to_owned());
     }
     if results.iter().any(|result| result.status == CallStatus::Succeeded) {
         return None;

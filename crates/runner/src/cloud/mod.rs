@@ -5,6 +5,7 @@ mod export;
 mod inbox;
 mod limits;
 mod logins;
+mod outage;
 mod outside;
 mod proposing;
 mod results;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use drover_connectors::Connectors;
+use drover_connectors::{Connectors, ServiceError};
 use drover_protocol::AgentId;
 use drover_store::Sender;
-use drover_workspace::Tokens;
+use drover_workspace::{CloudError, Tokens};
 use futures_util::FutureExt;
 
 use super::CloudRunner;
@@ -54,7 +54,12 @@ pub(super) fn git_tokens(connectors: Connectors) -> Arc<Tokens> {
         let connectors = connectors.clone();
         let token = async move {
             let Some((_, forge, repo)) = connectors.forge_of(&url) else { return Ok(None) };
-            forge.git_credential(&repo).await.map_err(|error| error.to_string())
+            forge.git_credential(&repo).await.map_err(|error| match error {
+                ServiceError::Rejected { message: cause, .. } => {
+                    CloudError::Repository { url, cause }
+                }
+                _ => CloudError::TokenDelayed { url, cause: error.to_string() },
+            })
         };
         token.boxed()
     })

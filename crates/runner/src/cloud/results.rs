@@ -103,7 +103,17 @@ impl CloudRunner {
 
     async fn save_in_time(&self, job: &Job, workspace: &Workspace, save: Save<'_>) -> Pushed {
         let limit = self.config().server().setup_timeout;
-        let Ok(saved) = tokio::time::timeout(limit, workspace.save(save)).await else {
+        let saving = async {
+            let mut patience = self.patience(job);
+            loop {
+                let saved = workspace.save(save).await;
+                match saved.errors.iter().find(|error| error.is_outage()) {
+                    Some(error) if patience.outlasts(error).await => {}
+                    _ => break saved,
+                }
+            }
+        };
+        let Ok(saved) = tokio::time::timeout(limit, saving).await else {
             let failures = vec![failure(format!("saving the work took over {limit:?}"), None)];
             return Pushed { failures, ..Pushed::default() };
         };

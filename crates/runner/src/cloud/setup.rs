@@ -40,7 +40,13 @@ impl CloudRunner {
         self.check_grants(job).await?;
         let main = catalogue.main(config, &job.run.options, &[], None)?;
         let environment = config.environment(job.cloud.spec.environment.as_deref())?;
-        let workspace = self.prepare(job, environment).await?;
+        let mut patience = self.patience(job);
+        let workspace = loop {
+            match self.prepare(job, environment).await {
+                Err(RunError::Cloud(error)) if patience.outlasts(&error).await => {}
+                prepared => break prepared?,
+            }
+        };
         let settings = Arc::new(self.settings(job, environment, &workspace).await?);
         let run_mode = job.run.options.run_mode.unwrap_or_default();
         let run_mode = settings.permissions().run_mode(Some(run_mode))?;

@@ -85,6 +85,7 @@ fn texts(effect: &mut Effect) -> Vec<&mut String> {
         | Effect::Message { body, .. }
         | Effect::Question { body, .. }
         | Effect::DismissReview { reason: body, .. }
+        | Effect::Push { message: body, .. }
         | Effect::Check { summary: body, .. } => vec![body],
         Effect::Review { body, findings, .. } => {
             findings.iter_mut().map(|finding| &mut finding.body).chain([body]).collect()

@@ -55,7 +55,8 @@ fn lane_of(effect: &Effect) -> String {
         | Effect::RequestReviewers { topic, .. } => lane_of_topic(topic),
         Effect::Message { service, channel, .. } => format!("{service}:{channel}"),
         Effect::Question { service, approval_id, .. } => format!("{service}:{approval_id}"),
-        Effect::OpenPullRequest { service, repo, head, .. } => format!("{service}:{repo}:{head}"),
+        Effect::OpenPullRequest { service, repo, head, .. }
+        | Effect::Push { service, repo, branch: head, .. } => format!("{service}:{repo}:{head}"),
         Effect::Check { service, key, .. } => format!("{service}:check:{key}"),
     }
 }

@@ -9,7 +9,7 @@ use drover_store::{EffectRecord, EffectState, NewEffect, StoreError};
 use jiff::Timestamp;
 
 use super::{Outbox, lane_of};
-use crate::bots::without_anchors;
+use crate::bots::{Visitor, without_anchors};
 
 /// Also how long a service is given to finish a write whose reply was lost.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -82,6 +82,14 @@ impl Outbox {
                 }
                 Err(error) => return Err(error.into()),
             }
+        }
+        let (store, (_, place)) = (&self.0.store, effect.destination());
+        // A message to one person shows the bot nothing.
+        if let Some(origin) = &record.sender.origin
+            && connector.chat().is_some_and(|chat| !chat.is_member_id(place))
+        {
+            let visitor = Visitor { store, bot: &origin.bot, user: record.sender.owner };
+            visitor.enter(&**connector, place).await?;
         }
         if let Some(landed) = self.look_ahead(&**connector, write).await? {
             return Ok(landed);

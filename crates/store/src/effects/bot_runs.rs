@@ -61,11 +61,13 @@ impl Store {
         query.bind(limit).fetch_all(&self.pool).await?.into_iter().map(read).collect()
     }
 
-    /// Whether somebody wrote to the bot while this run was at work.
+    /// Whether this run has read a question that came after its delivery.
     pub async fn was_asked_meanwhile(&self, run: &RunId) -> Result<bool, StoreError> {
         let query = sqlx::query_scalar(
-            "SELECT EXISTS
-                 (SELECT 1 FROM dispatches WHERE run_id = $1 AND fate = 'steered' AND was_asked)",
+            "SELECT EXISTS (
+                 SELECT 1 FROM dispatches WHERE run_id = $1 AND fate = 'steered' AND was_asked
+                   AND NOT EXISTS (SELECT 1 FROM steers WHERE steers.agent_id = dispatches.agent_id
+                                      AND steers.delivery_id = dispatches.delivery_id))",
         );
         Ok(query.bind(run.as_str()).fetch_one(&self.pool).await?)
     }

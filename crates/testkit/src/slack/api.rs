@@ -62,6 +62,13 @@ fn call(state: &State, method: &str, request: &Request) -> Answer {
             channel.filter(|it| !it.is_private).ok_or("channel_not_found")?.is_member = true;
             Ok(json!({}))
         }
+        "conversations.members" => {
+            let id = conversation(&workspace, arguments)?;
+            let added = workspace.memberships.iter().filter(|(channel, _)| *channel == id);
+            let partner = id.strip_prefix('D').map(|rest| format!("U{rest}"));
+            let members = added.map(|(_, user)| user.clone()).chain(partner).map(Value::from);
+            Ok(page(&workspace, arguments, "members", members.collect()))
+        }
         "conversations.history" => history(&workspace, arguments),
         "conversations.replies" => replies(&workspace, arguments),
         "chat.postMessage" => post(&mut workspace, arguments),

@@ -90,6 +90,10 @@ impl Slack {
         self.workspace().channels.insert(id.into(), channel);
     }
 
+    pub fn add_to_channel(&self, channel: &str, user: &str) {
+        self.workspace().memberships.push((channel.into(), user.into()));
+    }
+
     /// A public channel that the app has yet to join.
     pub fn add_unjoined_channel(&self, id: &str, name: &str) {
         let channel = Channel { name: name.into(), is_private: false, is_member: false };

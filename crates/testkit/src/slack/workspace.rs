@@ -16,6 +16,8 @@ pub(super) struct Workspace {
     /// Oldest first.
     pub(super) messages: Vec<SlackMessage>,
     pub(super) ephemerals: Vec<(String, String)>,
+    /// Of private channels: each is a channel and a user.
+    pub(super) memberships: Vec<(String, String)>,
     pub(super) page_size: Option<usize>,
     clock: u128,
 }

@@ -7,6 +7,23 @@ use drover_sandbox::SandboxError;
 
 use crate::WorkspaceError;
 
+/// How git and curl say that a remote is down or busy. Their exit status does not tell.
+const OUTAGE_SIGNS: [&str; 13] = [
+    "returned error: 5",
+    "returned error: 429",
+    "RPC failed; HTTP 5",
+    "RPC failed; HTTP 429",
+    "RPC failed; curl",
+    "Could not resolve",
+    "Failed to connect",
+    "Couldn't connect",
+    "Connection reset",
+    "Empty reply from server",
+    "timed out",
+    "Operation too slow",
+    "Internal Server Error",
+];
+
 /// It can be cloned because all the agents that wait for one fetch or build share its failure.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CloudError {
@@ -18,6 +35,8 @@ pub enum CloudError {
     Invalid(String),
     #[error("cannot fetch {url}: {said}")]
     Fetch { url: String, said: String },
+    #[error("cannot get a token for {url} at the moment: {cause}")]
+    TokenDelayed { url: String, cause: String },
     #[error("the repository {0} is empty")]
     Empty(String),
     #[error("{name:?} is not a branch, tag, commit or pull request of {url}")]
@@ -32,7 +51,7 @@ pub enum CloudError {
     )]
     Moved { url: String, branch: String, instead: String },
     #[error("cannot push {branch} to {url}, so the work is only in the agent's workspace: {said}")]
-    Push { url: String, branch: String, said: String },
+    Push { url: String, branch: String, said: String, is_outage: bool },
     #[error("cannot use the transfer: {0}")]
     Transfer(String),
     #[error("this checkout lacks the commit {0}, from which the agent started")]
@@ -56,7 +75,7 @@ impl CloudError {
         let help = match self {
             Self::Settings(error) => return error.help(),
             Self::System(error) => return error.help(),
-            Self::Invalid(_) | Self::NoSuchArtifact(_) => return None,
+            Self::Invalid(_) | Self::NoSuchArtifact(_) | Self::TokenDelayed { .. } => return None,
             Self::Repository { .. } => {
                 "Give an https:// URL that you were granted, or a file:// URL below one of the \
                  server's `file_repos`."
@@ -79,6 +98,16 @@ impl CloudError {
         Some(help.to_owned())
     }
 
+    /// Whether the remote is down or rate-limiting, so that a later try may succeed.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::TokenDelayed { .. } => true,
+            Self::Push { is_outage, .. } => *is_outage,
+            Self::Fetch { said, .. } | Self::Lfs { said, .. } => tells_of_outage(said),
+            _ => false,
+        }
+    }
+
     /// Puts what git said into a better sentence. Other errors stay as they are.
     pub(super) fn reworded(self, better: impl FnOnce(String) -> Self) -> Self {
         match &self {
@@ -89,6 +118,10 @@ impl CloudError {
             _ => self,
         }
     }
+}
+
+pub(super) fn tells_of_outage(said: &str) -> bool {
+    OUTAGE_SIGNS.iter().any(|sign| said.contains(sign))
 }
 
 fn ending_in(output: &str) -> String {

@@ -3,7 +3,8 @@
 use drover_testkit::{Received, ScriptedModel, Slack, Step};
 use serde_json::{Value, json};
 
-use super::team::Team;
+use super::clock::Clock;
+use super::team::{REPO, Team};
 use crate::support::{Started, assert_contains};
 
 /// The longest reply costs $0.30, and input is free.
@@ -148,4 +149,42 @@ fn a_kill_does_not_cost_a_run_its_whole_limit_where_replies_could_be_very_long()
     team.model.wait_for_requests(1);
     team.restart();
     team.admin().finish(&team.started("triage", 1));
+}
+
+#[test]
+fn two_bots_that_call_each_other_share_one_events_limit() {
+    let model = ScriptedModel::respond_with(|request| {
+        dear(Step::text(if request.system().contains("the bot ping") { "@pong" } else { "@ping" }))
+    });
+    let team = Team::with(model, &format!("{PRICED}[automations]\nroot_usd = 1\nmax_depth = 20"));
+    team.hub.echo_writes();
+    for (bot, other) in [("ping", "pong"), ("pong", "ping")] {
+        let trigger = json!({"on": "github.issue_comment", "keywords": [format!("@{bot}")],
+                             "allow_bots": [other]});
+        team.bot(bot, json!({"repos": [REPO], "triggers": [trigger]}));
+    }
+    let issue = team.repo.open_issue("alice", "Play").number();
+    for round in 1..=2 {
+        team.repo.comment(issue, "alice", "@ping").send();
+        let told = over_budget(&team, &team.started("pong", 2 * round));
+        assert_contains(&told, "$1 for all runs that one event has led to");
+        assert_eq!(team.model.requests().len(), 3 * round);
+    }
+}
+
+#[test]
+fn a_days_limit_begins_anew_at_midnight_utc() {
+    let model = ScriptedModel::respond_with(|_| dear(Step::text("Done.")));
+    let mut team = Team::stopped(model, |_, _| PRICED.to_owned());
+    let clock = Clock::of(&mut team.server, "2027-03-01T23:30:00Z");
+    team.restart();
+    team.bot("triage", webhook_bot(json!({"day_usd": 0.5})));
+    for day in 0..2 {
+        run_now(&team, "triage");
+        team.admin().finish(&team.started("triage", 2 * day + 1));
+        run_now(&team, "triage");
+        let told = over_budget(&team, &team.started("triage", 2 * day + 2));
+        assert_contains(&told, "with $0.3000 spent");
+        clock.set("2027-03-02T00:00:00Z");
+    }
 }

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::reach::{SLACK, patiently};
 use super::{Kit, failed, text, unanswered};
+use crate::bots::Visitor;
 
 const USUAL_MESSAGES: usize = 50;
 const MAX_MESSAGES: usize = 200;
@@ -39,6 +40,13 @@ impl Kit {
         }
         let found = self.channel(wanted).await?.map(|id| (id, thread)).or(own);
         found.ok_or_else(|| failed(format!("This bot cannot use {wanted}.{}", self.channels())))
+    }
+
+    async fn enter(&self, channel: &str) -> Result<(), ToolError> {
+        let Some(slack) = self.server.connectors().get(SLACK) else { return Ok(()) };
+        let (store, user) = (self.server.store(), self.job.cloud.owner);
+        let visitor = Visitor { store, bot: &self.duty.bot.name, user };
+        patiently(|| visitor.enter(&**slack, channel)).await.map_err(|it| failed(it.to_string()))
     }
 
     fn channels(&self) -> String {
@@ -140,6 +148,7 @@ impl Builtin for ReadSlack {
             own.map(|channel| format!("{} {}", channel.id, channel.name)).collect()
         } else {
             let (channel, thread) = self.0.conversation(channel, thread).await?;
+            self.0.enter(&channel).await?;
             // A direct conversation is its own thread.
             let thread = thread.as_deref().filter(|thread| *thread != channel);
             let ago = hours.map(|hours| SignedDuration::from_hours(hours.into()));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_agent::{Builtin, CallContext, Halt, Log, ToolError};
-use drover_protocol::{Branch, Part, ToolResult};
+use drover_protocol::{Branch, Effect, Part, ToolResult, Topic};
 use drover_store::Intent;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -148,7 +148,7 @@ impl Builtin for PushToPr {
     async fn run(
         &self,
         PushArguments { message }: PushArguments,
-        _: &CallContext<'_>,
+        context: &CallContext<'_>,
     ) -> Result<ToolResult, ToolError> {
         let job = &self.0.job;
         let Some(repo) =
@@ -158,7 +158,12 @@ impl Builtin for PushToPr {
         };
         let message = text("message", message)?;
         if job.mailbox.captured {
-            return Ok(ToolResult::succeeded("Pushed."));
+            let draft = async {
+                let Topic { service, place, .. } = self.0.target(None, None).await?.topic;
+                let branch = repo.starting_ref.clone().unwrap_or_default();
+                Ok(Effect::Push { service, repo: place, branch, message })
+            };
+            return self.0.write(Self::NAME, context, draft).await;
         }
         let branch = self.0.push(&message, Some(&repo.url)).await?.pop();
         let Branch { name, commit, .. } = branch.ok_or_else(|| failed(NO_CHANGES))?;

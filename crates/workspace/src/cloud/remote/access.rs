@@ -6,11 +6,10 @@ use drover_config::{Config, GitCredential};
 use futures_util::future::BoxFuture;
 
 use super::{Address, Call};
-use crate::cloud::{CloudError, Result};
+use crate::cloud::Result;
 
 /// Gives a token that is good now for the repository at a URL, or says why it cannot.
-pub type Tokens =
-    dyn Fn(String) -> BoxFuture<'static, Result<Option<GitCredential>, String>> + Send + Sync;
+pub type Tokens = dyn Fn(String) -> BoxFuture<'static, Result<Option<GitCredential>>> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Access {
@@ -22,13 +21,14 @@ pub(crate) struct Access {
 impl Access {
     /// The token is got anew for each call, since a run can outlive one.
     pub(crate) async fn grant(&self, mut call: Call, address: &Address) -> Result<Call> {
+        if address.folder().is_some() {
+            return Ok(call);
+        }
         if let Some(proxy) = self.config.host_network().proxy {
             call = call.set("http.proxy", proxy.expose());
         }
         let credential = match (self.config.git_credential(address.as_str()), &self.tokens) {
-            (None, Some(tokens)) => tokens(address.to_string())
-                .await
-                .map_err(|cause| CloudError::Repository { url: address.to_string(), cause })?,
+            (None, Some(tokens)) => tokens(address.to_string()).await?,
             (configured, _) => configured,
         };
         Ok(match credential {

@@ -109,6 +109,7 @@ impl Mirror {
         if !self.has(commit).await? {
             let wanted = format!("+{}:refs/drover/{commit}", through.unwrap_or(commit));
             match self.fetch(&[&wanted]).await {
+                Err(error) if error.is_outage() => return Err(error),
                 // The remote has just answered, so this is its way to say that it has no such thing.
                 Ok(()) | Err(CloudError::Fetch { .. }) => {}
                 Err(error) => return Err(error),

@@ -15,6 +15,7 @@ pub(super) use self::outbox::{MAX_PACK_BYTES, Outbox, Review, revisions, store_l
 pub(super) use self::redact::Redactor;
 use super::agent::{AgentFolder, Checkout, Pushed};
 use super::environment::send_objects;
+use super::error::tells_of_outage;
 use super::files::Folder;
 use super::machine::Machine;
 use super::remote::{Mirror, clear_leftovers, last_words};
@@ -27,7 +28,7 @@ use crate::git::Git;
 pub type BeforePush =
     dyn Fn(String) -> BoxFuture<'static, std::result::Result<(), String>> + Send + Sync;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Save<'a> {
     /// For the commit of what the agent left.
     pub message: &'a str,
@@ -64,10 +65,11 @@ impl Workspace {
             let Some(url) = checkout.url.clone().filter(is_meant) else { continue };
             let outcome = self.save_checkout(&mut checkout, &save, &mut saved.warnings).await;
             saved.errors.extend(outcome.err().map(|error| match error {
-                CloudError::Moved { .. } => error,
+                CloudError::Moved { .. } | CloudError::Push { .. } => error,
                 _ => {
                     let (url, branch) = (url.clone(), checkout.branch.clone());
-                    CloudError::Push { url, branch, said: error.to_string() }
+                    let (said, is_outage) = (error.to_string(), error.is_outage());
+                    CloudError::Push { url, branch, said, is_outage }
                 }
             }));
             if let Some(Pushed { branch: name, remote: commit, .. }) = checkout.pushed.clone() {
@@ -208,7 +210,9 @@ async fn push(mirror: &Mirror, outbox: &Outbox, commit: &str, branch: &str) -> R
         Some(refusal) if refusal.starts_with("[rejected]") => Ok(false),
         _ => {
             let said = format!("{} {}", refusal.unwrap_or_default(), last_words(&output.stderr));
-            Err(CloudError::Invalid(said.trim().to_owned()))
+            let (url, branch) = (mirror.address.to_string(), branch.to_owned());
+            let is_outage = tells_of_outage(&said);
+            Err(CloudError::Push { url, branch, said: said.trim().to_owned(), is_outage })
         }
     }
 }

@@ -147,3 +147,52 @@ fn a_bots_mcp_server_is_used_and_a_missing_login_is_told_at_once() {
     team.admin().finish(&team.run_now("open", 1));
     assert!(team.model.requests()[0].tool_names().contains(&"lab__whoami".to_owned()));
 }
+
+#[test]
+fn a_review_of_another_pull_request_does_not_pass_this_ones_check() {
+    let team = Team::with(model([Step::call("review_pr", json!({"number": 1}))]), "");
+    let _ = team.repo.push("other", "alice", &[("b.txt", "b\n")]);
+    let _ = team.repo.open_pr("other", "alice", "Harmless");
+    team.bot("critic", on_pull_requests(&["review_pr"], &["review_pr"]));
+    team.open_fix();
+    let check = &team.ended_checks(1)[0];
+    assert_eq!((team.repo.reviews(1).len(), text(&check["conclusion"])), (1, "failure"));
+    assert_contains(text(&check["output"]["summary"]), "only on another pull request");
+}
+
+#[test]
+fn cancelling_a_run_does_not_pass_the_check_of_a_required_review() {
+    let team = Team::with(model([Step::hang()]), "");
+    team.bot("critic", on_pull_requests(&["review_pr"], &["review_pr"]));
+    team.bot("idler", on_pull_requests(&[], &[]));
+    team.open_fix();
+    team.model.wait_for_requests(2);
+    for bot in ["critic", "idler"] {
+        let cancel = format!("{}/cancel", team.started(bot, 1).run_path());
+        team.admin().post(&cancel, json!({})).is(200);
+    }
+    for check in team.ended_checks(2) {
+        let wanted = if check["name"] == "drover/critic" { "failure" } else { "neutral" };
+        assert_eq!(check["conclusion"], wanted, "{check}");
+    }
+}
+
+#[test]
+fn a_question_that_a_quiet_run_ends_too_soon_to_read_is_answered_by_the_next() {
+    let latch = Latch::new();
+    let steps = [refusal().held_until(&latch), Step::text("The disk.")];
+    let team = Team::start(steps);
+    let triggers = json!([{"on": "slack.mention", "busy": "steer"}, {"on": "slack.message"}]);
+    team.bot("triage", json!({"triggers": triggers}));
+    let alert = team.slack.say(Slack::CHANNEL, Slack::MEMBER, "The site is down");
+    team.slack.message_event(&alert).send(&team.url);
+    team.model.wait_for_requests(1);
+    let asked = team.slack.reply(&alert, Slack::MEMBER, &format!("<@{}> why?", Slack::BOT_USER));
+    team.slack.mention_event(&asked).send(&team.url);
+    assert_eq!(team.outcomes("triage", 2)[1]["outcome"], "steered");
+    latch.open();
+
+    let outcomes = team.outcomes_when("triage", |all| all[1]["runId"] != all[0]["runId"]);
+    team.admin().finish(&super::super::run_of(&outcomes[1]));
+    assert_eq!(team.slack.posted().iter().map(|it| &it.text).collect::<Vec<_>>(), ["The disk."]);
+}

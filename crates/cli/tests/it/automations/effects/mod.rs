@@ -2,7 +2,9 @@
 
 mod asking;
 mod ending;
+mod git;
 mod once;
+mod privacy;
 mod pull_requests;
 mod reviews;
 mod tools;

@@ -117,3 +117,17 @@ fn auto_create_pr_says_why_there_is_none() {
     assert!(team.admin().finish(&run)["git"]["branches"][0]["prUrl"].is_null());
     assert_contains(&team.warnings(&run), "sets up no forge");
 }
+
+#[test]
+fn a_pull_request_that_a_bot_opens_as_a_person_is_in_its_chain_before_the_reply() {
+    let create = Step::call("create_pr", json!({"title": "Say more"}));
+    let team = Team::with(model([change(), create]), "[automations]\nmax_depth = 0");
+    team.link_github(&team.admin(), "ada");
+    team.bot("writer", on_pull_requests(&[], &[]));
+    let hold = team.hub.hold(Kind::PullRequest, Moment::Before);
+    team.open_fix();
+    hold.wait_reached();
+    let branch = team.repo.branches().into_iter().find(|it| it.starts_with("drover/")).unwrap();
+    team.repo.open_pr(&branch, "ada", "Say more").send();
+    assert_contains(text(&team.outcomes("writer", 2)[1]["reason"]), "has reached its depth");
+}

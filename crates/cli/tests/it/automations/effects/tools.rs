@@ -2,6 +2,7 @@
 
 use drover_protocol::{
     AgentId, Assignment, CloudSpec, DeliveryId, EventBody, Lineage, Part, RepoSpec, RunOptions,
+    Topic, TopicKind,
 };
 use drover_store::{NewCloudAgent, NewRun};
 use drover_testkit::github::Kind;
@@ -117,6 +118,37 @@ fn a_captured_run_records_its_writes_and_makes_none() {
     let spec =
         json!({"repos": [REPO], "extra_tools": tools, "channels": ["#eng"], "triggers": by_hand()});
     team.bot("writer", spec);
+    let run = captured_run(&mut team, None);
+
+    let is_recorded = |body: &EventBody| matches!(body, EventBody::EffectMade { landed: None, .. });
+    assert_eq!(team.admin().events(&run).iter().filter(|it| is_recorded(&it.body)).count(), 2);
+    assert_eq!(team.effects("recorded").len(), 2);
+    assert_eq!((team.repo.branches(), team.repo.pulls()), (vec!["main".to_owned()], Vec::new()));
+    assert!(team.slack.posted().is_empty());
+}
+
+#[test]
+fn a_captured_push_is_recorded() {
+    let push = Step::call("push_to_pr", json!({"message": "Say more"}));
+    let mut team = Team::with(model([Step::shell("echo more >> README.md"), push]), "");
+    team.open_fix();
+    team.bot("writer", json!({"repos": [REPO], "extra_tools": ["push_to_pr"]}));
+    let (service, place) = ("github".to_owned(), REPO.to_owned());
+    let topic = Topic { service, kind: TopicKind::PullRequest, place, id: "1".into() };
+    let run = captured_run(&mut team, Some(topic));
+
+    let made = team.admin().events(&run).into_iter().filter_map(|event| match event.body {
+        EventBody::EffectMade { effect, .. } => Some(json!(effect)),
+        _ => None,
+    });
+    let wanted = json!({"type": "push", "service": "github", "repo": REPO, "branch": "fix",
+                        "message": "Say more"});
+    assert_eq!(made.collect::<Vec<_>>(), [wanted]);
+    assert_eq!(team.repo.file("fix", "README.md").unwrap(), "# Shop\n");
+}
+
+/// A finished run of the bot `writer`, if need be on the branch `fix` of a pull request.
+fn captured_run(team: &mut Team, pull_request: Option<Topic>) -> Started {
     team.server.kill();
     let (delivery, bot) = (DeliveryId::generate(), "writer".to_owned());
     let assignment = Assignment {
@@ -125,20 +157,26 @@ fn a_captured_run_records_its_writes_and_makes_none() {
         lineage: Lineage { root: delivery.clone(), depth: 0 },
         delivery,
         trigger: "manual".into(),
-        topic: None,
+        topic: pull_request.clone(),
         reply_to: None,
         was_asked: false,
         refusal: None,
         captured: true,
     };
-    let repos = vec![RepoSpec { url: team.repo.clone_url(), ..RepoSpec::default() }];
-    let run = super::with_store(&team, async |store| {
+    let starting_ref = pull_request.as_ref().map(|_| "fix".to_owned());
+    let repos = vec![RepoSpec { url: team.repo.clone_url(), starting_ref, ..RepoSpec::default() }];
+    let run = super::with_store(team, async |store| {
         let agent = NewCloudAgent {
             id: AgentId::generate_for_cloud(),
             name: bot.clone(),
             owner: store.bot(&bot).await.unwrap().unwrap().runs_as,
             bot: Some(bot.clone()),
-            spec: CloudSpec { repos, branch: "drover/trial".into(), ..CloudSpec::default() },
+            spec: CloudSpec {
+                repos,
+                branch: "drover/trial".into(),
+                work_on_current_branch: pull_request.is_some(),
+                ..CloudSpec::default()
+            },
             confidential: Default::default(),
         };
         let options = RunOptions { assignment: Some(assignment), ..RunOptions::default() };
@@ -148,10 +186,5 @@ fn a_captured_run_records_its_writes_and_makes_none() {
     team.restart();
     let run = Started { agent: run.agent_id.to_string(), run: run.id.to_string() };
     team.admin().finish(&run);
-
-    let is_recorded = |body: &EventBody| matches!(body, EventBody::EffectMade { landed: None, .. });
-    assert_eq!(team.admin().events(&run).iter().filter(|it| is_recorded(&it.body)).count(), 2);
-    assert_eq!(team.effects("recorded").len(), 2);
-    assert_eq!((team.repo.branches(), team.repo.pulls()), (vec!["main".to_owned()], Vec::new()));
-    assert!(team.slack.posted().is_empty());
+    run
 }
