@@ -94,7 +94,7 @@ async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
         return Ok(Fate::Dropped);
     };
     let bot = Bot::from(store.bot_revision(&record.name, record.revision).await?);
-    let plan = Plan::new(&inbox.engine, &record, &bot, &waiting.delivery, &brief)?;
+    let mut plan = Plan::new(&inbox.engine, &record, &bot, &waiting.delivery, &brief)?;
     check_grants(&inbox, &record, &plan.spec).await?;
 
     let attending = store.topic_agent(&waiting).await?;
@@ -106,11 +106,13 @@ async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
         None => None,
     };
     let is_busy = agent.as_ref().is_some_and(|agent| !agent.status.has_ended());
-    let agent = agent.filter(|agent| plan.suits(agent) && (is_busy || !brief.starts_afresh));
+    let suits = |it: &AgentRecord| plan.suits(it) || plan.continues(inbox.mode, &brief, it);
+    let agent = agent.filter(|agent| suits(agent) && (is_busy || !brief.starts_afresh));
     if is_busy && !(waiting.may_steer && agent.is_some()) {
         return Ok(Fate::Waiting);
     }
 
+    plan.enter_session(&inbox, &brief, agent.as_ref()).await?;
     let (from, seen) = attending.map_or((None, None), |it| (Some(it.id), it.seen));
     let Background { parts, seen } =
         background(&inbox, &brief, seen.filter(|_| agent.is_some())).await?;
@@ -157,6 +159,9 @@ async fn background(
     brief: &Brief,
     seen: Option<String>,
 ) -> Result<Background, Hitch> {
+    if brief.message.as_ref().is_some_and(|message| !message.text.trim().is_empty()) {
+        return Ok(Background { parts: Vec::new(), seen });
+    }
     let service = brief.activity.topic.as_ref().map(|topic| topic.service.as_str());
     let Some(connector) = service.and_then(|service| inbox.connectors().get(service)) else {
         return Ok(Background::default());
@@ -188,8 +193,9 @@ impl Handover {
             tracing::info!(%delivery, bot, agent = %agent.id, "a delivery has steered a run");
             return Ok(Fate::Steered);
         }
-        let Plan { name, owner, spec, options } = self.plan.clone();
-        let run = NewRun { prompt, options, claim, ..NewRun::default() };
+        let Plan { name, owner, spec, options, files } = self.plan.clone();
+        let confidential = Confidential { files, ..Confidential::default() };
+        let run = NewRun { prompt, options, confidential, claim, ..NewRun::default() };
         let run = match &self.agent {
             Some(agent) => engine.follow_up(&agent.id, run).await?,
             None => {

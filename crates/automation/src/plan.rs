@@ -1,5 +1,7 @@
 //! The agent and the options of the run that a delivery starts.
 
+use std::collections::BTreeMap;
+
 use drover_bot::Bot;
 use drover_engine::Engine;
 use drover_protocol::{
@@ -20,6 +22,7 @@ pub(crate) struct Plan {
     pub owner: UserId,
     pub spec: CloudSpec,
     pub options: RunOptions,
+    pub files: BTreeMap<String, String>,
 }
 
 impl Plan {
@@ -33,7 +36,13 @@ impl Plan {
         let activity = &brief.activity;
         let (repos, environment) = (repos(engine, bot), bot.spec.environment.clone());
         let mut spec = CloudSpec { repos, environment, ..CloudSpec::default() };
-        let checkout = focus(engine, bot, brief, &mut spec)?;
+        let checkout = match brief.message.as_ref().and_then(|it| it.fixture.clone()) {
+            Some(fixture) => {
+                spec.repos = vec![fixture.repo];
+                fixture.checkout
+            }
+            None => focus(engine, bot, brief, &mut spec)?,
+        };
         let pull_request = activity.pull_request.as_ref();
         let is_fork = pull_request.is_some_and(|it| it.is_from_fork && it.merge_commit.is_none());
         let assignment = Assignment {
@@ -61,7 +70,7 @@ impl Plan {
             ..RunOptions::default()
         };
         let name = format!("{}: {}", record.name, activity.summary);
-        Ok(Self { name, owner: record.runs_as, spec, options })
+        Ok(Self { name, owner: record.runs_as, spec, options, files: BTreeMap::new() })
     }
 
     /// An agent's owner and repositories are fixed, so a change to either needs a new one.

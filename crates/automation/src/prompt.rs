@@ -11,6 +11,16 @@ const MAX_PATHS: usize = 100;
 
 /// `background` takes the place of the activity's text, which it holds.
 pub(crate) fn write(brief: &Brief, background: Vec<Part>) -> Vec<Part> {
+    let Some(message) = &brief.message else { return tell(brief, background) };
+    let mut prompt = match message.text.trim() {
+        "" => tell(brief, background),
+        _ => vec![Part::text(&message.text)],
+    };
+    prompt.extend(message.context.iter().map(Part::text));
+    prompt
+}
+
+fn tell(brief: &Brief, background: Vec<Part>) -> Vec<Part> {
     let activity = &brief.activity;
     let mut sections = vec![format!("{}.", activity.summary.trim_end_matches('.'))];
     let (mut said, mut images) = (Vec::new(), Vec::new());
@@ -37,7 +47,7 @@ pub(crate) fn write(brief: &Brief, background: Vec<Part>) -> Vec<Part> {
         Brief { is_catching_up: true, .. } => {
             "Your work on the earlier commit is void. Do it for the new one, as your instructions say."
         }
-        Brief { was_asked: true, .. } => {
+        Brief { was_asked: true, .. } if activity.message_id.is_some() => {
             "Its last message is addressed to you. Help with it as far as your instructions allow."
         }
         _ => "Do what your instructions say.",

@@ -29,6 +29,11 @@ pub struct Assignment {
     pub captured: bool,
 }
 
+impl Assignment {
+    /// The trigger of a turn that is only conversation, so that `require` does not hold for it.
+    pub const CHAT: &str = "chat";
+}
+
 /// All work that descends from one human action shares a root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Lineage {

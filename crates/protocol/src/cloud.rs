@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Session;
+
 /// A person or a service account on a server.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
@@ -33,6 +35,12 @@ pub struct CloudSpec {
     pub webhook_url: Option<String>,
     /// The client's own; Drover only gives it back.
     pub metadata: BTreeMap<String, Value>,
+    /// Absent for a bot's agent that a trigger has started, and for all others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<Session>,
+    /// The state with which the session's channel has opened it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_state: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -71,6 +79,8 @@ pub struct Confidential {
     /// By name, each as `mcp.json` would have it. A run's list replaces its agent's.
     pub mcp_servers: Option<BTreeMap<String, Value>>,
     pub webhook_secret: Option<String>,
+    /// Text by path, which is put into the workspace before the run.
+    pub files: BTreeMap<String, String>,
 }
 
 impl fmt::Debug for Confidential {

@@ -13,6 +13,7 @@ mod event;
 mod id;
 mod message;
 mod run;
+mod session;
 mod tool;
 mod tool_choice;
 mod untrusted;
@@ -30,6 +31,7 @@ pub use message::{Api, Block, Image, Message, Opaque, Part, Reply, StopReason, T
 pub use run::{
     AgentMode, Failure, FailureCode, Limits, Outcome, RunMode, RunOptions, SandboxLevel, Source,
 };
+pub use session::{Auth, Session, SessionInfo, SessionMode, SessionPurpose};
 pub use tool::{
     CallStatus, ChangeKind, Detail, FileChange, Todo, TodoStatus, ToolResult, ToolSpec,
 };

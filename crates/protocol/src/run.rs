@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, Checkout};
+use crate::{Assignment, Auth, Checkout};
 
 /// The choices that can differ from one run of an agent to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,9 @@ pub struct RunOptions {
     pub assignment: Option<Assignment>,
     /// Where a server moves the workspace before the run.
     pub checkout: Option<Checkout>,
+    /// Who has sent this turn of a bot's session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

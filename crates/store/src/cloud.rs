@@ -144,6 +144,7 @@ impl Store {
         };
         let (mut whole, over) = (open(&agent, of_agent)?, open(run.as_str(), of_run)?);
         whole.variables.extend(over.variables);
+        whole.files = over.files;
         whole.mcp_servers = over.mcp_servers.or(whole.mcp_servers);
         Ok(whole)
     }

@@ -22,6 +22,8 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0008_effects.sql"),
     include_str!("../migrations/0009_budgets.sql"),
     include_str!("../migrations/0010_memory.sql"),
+    include_str!("../migrations/0011_channels.sql"),
+    include_str!("../migrations/0012_sessions.sql"),
 ];
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";

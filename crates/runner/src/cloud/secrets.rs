@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_protocol::{CloudSpec, Confidential, UserId};
 use drover_sandbox::Brokered;
-use drover_store::{Cloud, RunRecord, RunSecrets, SecretKind, SecretRecord, Store, StoreError};
+use drover_store::{
+    Cloud, RunRecord, RunSecrets, SecretKind, SecretRecord, SecretScope, Store, StoreError,
+};
 use serde_json::Value;
 
 use crate::redact::Redactor;
@@ -37,6 +39,13 @@ impl Secrets {
             confidential: store.confidential(&run.id).await?,
             ..Self::of_owner(store, cloud.owner, &cloud.spec).await?
         };
+        if let Some(bot) = cloud.bot.clone() {
+            // Only its own code has them, and a tool's result may give one away.
+            let own = store.secrets_in(&SecretScope::Bot(bot)).await?.into_iter();
+            secrets
+                .earlier
+                .extend(own.filter(|it| it.kind != SecretKind::Variable).map(|it| it.value));
+        }
         // A value that has been replaced may still lie in the workspace's files.
         secrets.earlier = store.remember_secrets(&run.agent_id, secrets.hidden()).await?;
         Ok(secrets)

@@ -25,6 +25,8 @@ pub enum SecretScope {
     User(UserId),
     Team,
     Environment(String),
+    /// For that bot's own code, and never for the model's commands.
+    Bot(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,7 +128,7 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Those of the team and the environments, and of `user` or else of every user.
+    /// Those of the team, the environments and the bots, and of `user` or else of every user.
     pub async fn secrets(&self, user: Option<UserId>) -> Result<Vec<SecretInfo>, StoreError> {
         let rows = sqlx::query(
             "SELECT * FROM secrets WHERE $1 IS NULL OR scope = $1 OR scope NOT LIKE 'user:%'
@@ -154,6 +156,17 @@ impl Store {
         all.sort_by_key(|secret| weakest_first.iter().position(|scope| *scope == secret.scope));
         let shared = all.iter().filter(|secret| secret.scope != SecretScope::User(user));
         Ok(RunSecrets { own: last_of_each_name(all.iter()), shared: last_of_each_name(shared) })
+    }
+
+    /// By name.
+    pub async fn bot_secrets(&self, bot: &str) -> Result<BTreeMap<String, String>, StoreError> {
+        let all = self.secrets_in(&SecretScope::Bot(bot.to_owned())).await?;
+        Ok(all.into_iter().map(|secret| (secret.name, secret.value)).collect())
+    }
+
+    pub async fn secrets_in(&self, scope: &SecretScope) -> Result<Vec<SecretRecord>, StoreError> {
+        let query = sqlx::query("SELECT * FROM secrets WHERE scope = $1").bind(scope.column());
+        query.fetch_all(&self.pool).await?.iter().map(|row| self.open_secret(row)).collect()
     }
 
     /// Fails unless the key opens every secret.
@@ -196,6 +209,11 @@ impl SecretRecord {
             let cause = "a build secret cannot be one user's, since a build serves everyone";
             return Err(invalid(cause, "Give it to the team or to an environment."));
         }
+        let is_plain = matches!(self.kind, SecretKind::Variable | SecretKind::Runtime);
+        if !is_plain && matches!(self.scope, SecretScope::Bot(_)) {
+            let cause = "a bot's secret cannot be for a build, nor brokered";
+            return Err(invalid(cause, "Give it the kind `runtime` or `variable`."));
+        }
         if let SecretKind::Brokered { url, header } = &mut self.kind {
             *url = broker_url(url)?;
             let is_token = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -208,6 +226,13 @@ impl SecretRecord {
             }
         }
         Ok(self)
+    }
+}
+
+impl SecretKind {
+    /// Redacted, unless it is too short for that.
+    pub fn for_value(value: &str) -> Self {
+        if value.trim().chars().count() < MIN_HIDDEN_CHARS { Self::Variable } else { Self::Runtime }
     }
 }
 
@@ -228,6 +253,7 @@ impl SecretScope {
             Self::User(id) => format!("user:{}", id.0),
             Self::Team => "team".to_owned(),
             Self::Environment(name) => format!("environment:{name}"),
+            Self::Bot(name) => format!("bot:{name}"),
         }
     }
 
@@ -235,6 +261,7 @@ impl SecretScope {
         match text.split_once(':') {
             Some(("user", id)) => Some(Self::User(UserId(id.parse().ok()?))),
             Some(("environment", name)) => Some(Self::Environment(name.to_owned())),
+            Some(("bot", name)) => Some(Self::Bot(name.to_owned())),
             _ => (text == "team").then_some(Self::Team),
         }
     }

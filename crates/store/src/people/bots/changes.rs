@@ -7,7 +7,7 @@ use super::{BotRecord, Definition, read_bot, required, scope_column};
 use crate::columns::now;
 use crate::people::keys::hash;
 use crate::people::{AuditEntry, invalid, random_hex, users};
-use crate::{Store, StoreError};
+use crate::{SecretScope, Store, StoreError};
 
 #[derive(Clone, Debug)]
 pub struct NewBot {
@@ -80,7 +80,8 @@ impl Store {
         Ok(bot)
     }
 
-    /// Hands it to the team, with a revision of the team's and a new key for its webhook.
+    /// Hands it to the team, with a revision of the team's and a new key for its webhook. Its
+    /// secrets were a person's, and go.
     pub async fn promote_bot(
         &self,
         by: Option<UserId>,
@@ -94,6 +95,7 @@ impl Store {
         bot.revision += 1;
         self.insert_revision(&mut transaction, by, &bot, definition).await?;
         let key = replace_key(&mut transaction, &bot.name).await?;
+        remove_secrets(&mut transaction, &bot.name).await?;
         update(&mut transaction, &mut bot, by, "automation.promote", "").await?;
         transaction.commit().await?;
         Ok((bot, key))
@@ -179,6 +181,9 @@ impl Store {
         required(&mut transaction, name).await?;
         let query = sqlx::query("UPDATE bots SET enabled = FALSE, deleted_at = $2 WHERE name = $1");
         query.bind(name).bind(now().as_microsecond()).execute(&mut *transaction).await?;
+        remove_secrets(&mut transaction, name).await?;
+        let query = sqlx::query("DELETE FROM reminders WHERE bot = $1");
+        query.bind(name).execute(&mut *transaction).await?;
         AuditEntry::new(by, "automation.delete", name).write(&mut transaction).await?;
         Ok(transaction.commit().await?)
     }
@@ -232,6 +237,12 @@ async fn update(
     .execute(&mut *connection)
     .await?;
     AuditEntry::new(by, action, &bot.name).detail(detail).write(connection).await
+}
+
+async fn remove_secrets(connection: &mut SqliteConnection, name: &str) -> Result<(), StoreError> {
+    let scope = SecretScope::Bot(name.to_owned()).column();
+    sqlx::query("DELETE FROM secrets WHERE scope = $1").bind(scope).execute(connection).await?;
+    Ok(())
 }
 
 async fn replace_key(connection: &mut SqliteConnection, name: &str) -> Result<String, StoreError> {

@@ -2,6 +2,7 @@
 
 use drover_protocol::{BotSpec, UserId};
 use jiff::Timestamp;
+use serde_json::Value;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
@@ -15,6 +16,8 @@ const INSTRUCTIONS: &str = "instructions.md";
 pub struct Definition {
     pub instructions: String,
     pub spec: BotSpec,
+    /// The files and the manifest of a bot that has any.
+    pub folder: Option<Value>,
     /// Why it was saved.
     pub note: String,
 }
@@ -26,6 +29,7 @@ pub struct BotRevision {
     pub number: u32,
     pub instructions: String,
     pub spec: BotSpec,
+    pub folder: Option<Value>,
     /// Their name, even if they were removed since. Absent: it came from a folder.
     pub author: Option<String>,
     /// As whom the bot then ran. Any keys in it are theirs.
@@ -68,7 +72,8 @@ impl Store {
         bot: &BotRecord,
         definition: &Definition,
     ) -> Result<(), StoreError> {
-        sqlx::query("INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7)")
+        let seal = |folder| self.vault.seal(&folder_label(&bot.name, bot.revision), folder);
+        sqlx::query("INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
             .bind(&bot.name)
             .bind(bot.revision)
             .bind(self.vault.seal(&label(&bot.name, bot.revision), &definition.spec)?)
@@ -76,6 +81,7 @@ impl Store {
             .bind(bot.runs_as.0)
             .bind(&definition.note)
             .bind(now().as_microsecond())
+            .bind(definition.folder.as_ref().map(seal).transpose()?)
             .execute(&mut *connection)
             .await?;
         sqlx::query("INSERT INTO bot_files VALUES ($1, $2, $3, $4)")
@@ -90,7 +96,9 @@ impl Store {
 
     fn read_revision(&self, row: &SqliteRow) -> Result<BotRevision, StoreError> {
         let (bot, number): (String, u32) = (row.try_get("bot")?, row.try_get("number")?);
+        let open = |sealed| self.vault.open(&folder_label(&bot, number), sealed);
         Ok(BotRevision {
+            folder: row.try_get::<Option<&str>, _>("sealed_folder")?.map(open).transpose()?,
             spec: self.vault.open(&label(&bot, number), row.try_get("sealed")?)?,
             instructions: row.try_get("content")?,
             author: row.try_get("author_name")?,
@@ -105,4 +113,8 @@ impl Store {
 
 fn label(bot: &str, number: u32) -> String {
     format!("revision {number} of {bot}")
+}
+
+fn folder_label(bot: &str, number: u32) -> String {
+    format!("folder of {}", label(bot, number))
 }
