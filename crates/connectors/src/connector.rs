@@ -6,6 +6,7 @@ use drover_config::Secret;
 use drover_protocol::{Activity, Actor, ApprovalId, Effect, Landed, Part};
 use http::HeaderMap;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::{Chat, Forge, Refusal, Service, ServiceError};
 
@@ -34,6 +35,14 @@ pub trait Connector: Send + Sync {
 
     /// Looks for an earlier try. `None` means that another try cannot double it.
     async fn find(&self, write: Write<'_>) -> Result<Option<Landed>, ServiceError>;
+
+    /// Makes a read that a bot's code has worded. The service's refusal is an answer too.
+    async fn inquire(&self, inquiry: Inquiry<'_>) -> Result<Answer, ServiceError>;
+
+    /// The name by which people mention this server, if the service's events do not say when they do.
+    async fn own_name(&self) -> Result<Option<String>, ServiceError> {
+        Ok(None)
+    }
 
     /// Whose personal token this is.
     async fn identify(&self, token: &Secret) -> Result<Actor, ServiceError>;
@@ -116,6 +125,25 @@ pub struct Write<'a> {
     pub identity: &'a Identity,
     /// No try at it was made before this.
     pub since: Timestamp,
+}
+
+#[derive(Clone, Copy)]
+pub struct Inquiry<'a> {
+    /// The repository or channel whose access it uses.
+    pub place: &'a str,
+    /// A forge's path with its query, or a chat's method.
+    pub path: &'a str,
+    pub arguments: &'a Value,
+    pub accept: Option<&'a str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub status: u16,
+    /// The header that leads to the other pages.
+    pub link: Option<String>,
+    /// Text, if the answer is not JSON.
+    pub data: Value,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,8 @@ pub mod slack;
 
 pub use chat::{Channel, Chat, ChatMessage};
 pub use connector::{
-    Arrival, Background, Connector, Envelope, Identity, Needs, Press, Reading, Sink, Webhook, Write,
+    Answer, Arrival, Background, Connector, Envelope, Identity, Inquiry, Needs, Press, Reading,
+    Sink, Webhook, Write,
 };
 pub use connectors::{Connectors, SERVICES, event_kind, service};
 pub use error::{Refusal, ServiceError};

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{ApprovalId, Topic};
 
@@ -76,6 +77,15 @@ pub enum Effect {
         summary: String,
         url: String,
     },
+    /// What a bot's code has asked for in the service's own terms. For a forge, `method` is HTTP's
+    /// and `path` begins below the repository. A chat has only its own `method`.
+    Request {
+        service: String,
+        place: String,
+        method: String,
+        path: String,
+        body: Value,
+    },
 }
 
 impl Effect {
@@ -93,6 +103,7 @@ impl Effect {
             Self::OpenPullRequest { service, repo, .. }
             | Self::Push { service, repo, .. }
             | Self::Check { service, repo, .. } => (service, repo),
+            Self::Request { service, place, .. } => (service, place),
         }
     }
 }
@@ -137,4 +148,7 @@ pub struct Landed {
     pub url: Option<String>,
     /// Such as `github:comment:12` or `commit:<id>`. A delivery about one inherits the run's root.
     pub marks: Vec<String>,
+    /// The service's answer to an [`Effect::Request`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Value>,
 }

@@ -143,6 +143,10 @@ pub enum EventBody {
         effect: Box<Effect>,
         landed: Option<Landed>,
     },
+    /// A bot has kept an output.
+    ArtifactTagged {
+        artifact: serde_json::Value,
+    },
     /// Ends an attempt, and not the run: it waits for an answer, or its server is stopping.
     RunSuspended,
     RunEnded {

@@ -43,6 +43,7 @@ pub(crate) fn describe_effect(effect: &Effect) -> String {
         Effect::Check { repo, commit, name, .. } => {
             format!("the check {name} on {repo}@{commit:.7}")
         }
+        Effect::Request { place, method, path, .. } => format!("{method} to {place}{path}"),
     }
 }
 

@@ -154,6 +154,7 @@ impl Thread {
             | EventBody::Instructions { .. }
             | EventBody::MessageScreened { allowed: true, .. }
             | EventBody::SubagentReported { .. }
+            | EventBody::ArtifactTagged { .. }
             | EventBody::ModelUsed { .. } => {}
         }
         entries

@@ -29,6 +29,7 @@ pub(super) struct Request {
     pub body: Option<Value>,
     pub intent: Intent,
     pub etag: Option<String>,
+    pub accept: Option<String>,
 }
 
 impl Api {
@@ -39,7 +40,14 @@ impl Api {
 
     pub(super) fn get(&self, path: &str) -> Request {
         let url = format!("{}{path}", self.url);
-        Request { method: Method::GET, url, body: None, intent: Intent::Read, etag: None }
+        Request {
+            method: Method::GET,
+            url,
+            body: None,
+            intent: Intent::Read,
+            etag: None,
+            accept: None,
+        }
     }
 
     pub(super) fn post(&self, path: &str, body: Value, intent: Intent) -> Request {
@@ -59,7 +67,8 @@ impl Api {
             return Err(limited(left));
         }
         let mut builder = self.http.request(request.method.clone(), &request.url).await?;
-        builder = builder.header("accept", "application/vnd.github+json");
+        builder = builder
+            .header("accept", request.accept.as_deref().unwrap_or("application/vnd.github+json"));
         builder = builder.header("x-github-api-version", VERSION).bearer_auth(token.expose());
         if let Some(etag) = &request.etag {
             builder = builder.header("if-none-match", etag);

@@ -200,7 +200,7 @@ async fn statuses(client: &Client<'_>, commit: &str) -> Result<Vec<Status>, Serv
 }
 
 fn landed_run(run: &Run) -> Landed {
-    Landed { id: run.id.to_string(), url: run.html_url.clone(), marks: Vec::new() }
+    Landed { id: run.id.to_string(), url: run.html_url.clone(), ..Landed::default() }
 }
 
 fn landed_status(status: &Status) -> Landed {

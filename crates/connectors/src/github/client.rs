@@ -69,9 +69,25 @@ impl<'a> Client<'a> {
         path: &str,
         body: Value,
     ) -> Result<T, ServiceError> {
-        let request =
-            Request { method, body: Some(body), intent: Intent::Write, ..self.request(path) };
-        self.succeed(&request).await?.json()
+        self.change(method, path, Some(body)).await?.json()
+    }
+
+    pub(super) async fn change(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Reply, ServiceError> {
+        self.succeed(&Request { method, body, intent: Intent::Write, ..self.request(path) }).await
+    }
+
+    /// Whatever GitHub answers. This path begins at the API's root.
+    pub(super) async fn fetch(
+        &self,
+        path: &str,
+        accept: Option<&str>,
+    ) -> Result<Reply, ServiceError> {
+        self.send(&Request { accept: accept.map(str::to_owned), ..self.github.api.get(path) }).await
     }
 
     pub(super) async fn list<T: DeserializeOwned>(

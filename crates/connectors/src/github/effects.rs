@@ -5,6 +5,7 @@ use drover_protocol::{Effect, Landed, Topic};
 use super::checks::Check;
 use super::client::Client;
 use super::pulls::{self, Proposal};
+use super::relay;
 use super::reviews::{Conversation, Review};
 use super::wire::number;
 use crate::{ServiceError, Write};
@@ -36,6 +37,9 @@ pub(super) async fn perform(client: &Client<'_>, write: Write<'_>) -> Result<Lan
         Effect::Check { commit, name, key, state, summary, url, .. } => {
             Check { commit, name, key, state: *state, summary, url }.show(client).await
         }
+        Effect::Request { method, path, body, .. } => {
+            relay::write(client, method, path, body, tag).await
+        }
         Effect::Push { .. } => Err(ServiceError::rejected("only git can push")),
         Effect::Message { .. } | Effect::Question { .. } => {
             Err(ServiceError::rejected("GitHub has no channels to send a message to"))
@@ -66,6 +70,9 @@ pub(super) async fn find(
         Effect::OpenPullRequest { head, .. } => pulls::find(client, head, tag).await,
         Effect::Check { commit, name, key, state, summary, url, .. } => {
             Check { commit, name, key, state: *state, summary, url }.find(client).await
+        }
+        Effect::Request { method, path, .. } => {
+            Err(ServiceError::rejected(format!("GitHub does not tell of a past {method} {path}")))
         }
         Effect::Message { .. } | Effect::Question { .. } | Effect::Push { .. } => Ok(None),
     }

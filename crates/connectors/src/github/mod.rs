@@ -16,6 +16,8 @@ mod mark;
 mod poll;
 mod pulls;
 mod read;
+mod relay;
+pub mod replay;
 mod reviews;
 pub mod setup;
 mod text;
@@ -30,13 +32,14 @@ use drover_protocol::{Activity, Actor, Landed};
 use tokio::sync::OnceCell;
 
 pub(crate) use self::address::is_repo;
+pub use self::api::status_in;
 use self::api::{Api, optional};
 use self::app::App;
 pub use self::catalogue::SERVICE;
 use self::wire::{Slug, User};
 use crate::{
-    Arrival, Background, Connector, Envelope, Forge, Identity, Needs, Reading, Refusal, Service,
-    ServiceError, Sink, Webhook, Write,
+    Answer, Arrival, Background, Connector, Envelope, Forge, Identity, Inquiry, Needs, Reading,
+    Refusal, Service, ServiceError, Sink, Webhook, Write,
 };
 
 pub(crate) struct GitHub {
@@ -142,6 +145,14 @@ impl Connector for GitHub {
     async fn find(&self, write: Write<'_>) -> Result<Option<Landed>, ServiceError> {
         let client = self.client_in(write.effect.destination().1)?.acting_as(write.identity);
         effects::find(&client, write).await
+    }
+
+    async fn inquire(&self, inquiry: Inquiry<'_>) -> Result<Answer, ServiceError> {
+        relay::read(&self.client_in(inquiry.place)?, inquiry).await
+    }
+
+    async fn own_name(&self) -> Result<Option<String>, ServiceError> {
+        Ok(self.account().await?.0.map(|login| login.trim_end_matches("[bot]").to_owned()))
     }
 
     async fn identify(&self, token: &Secret) -> Result<Actor, ServiceError> {

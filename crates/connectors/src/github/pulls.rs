@@ -116,5 +116,5 @@ async fn from(client: &Client<'_>, branch: &str, state: &str) -> Result<Vec<Item
 
 fn landed(client: &Client<'_>, pull: &Item) -> Landed {
     let marks = vec![mark::pull_request(client.repo.unwrap_or_default(), pull.number)];
-    Landed { id: pull.number.to_string(), url: Some(pull.html_url.clone()), marks }
+    Landed { id: pull.number.to_string(), url: Some(pull.html_url.clone()), marks, reply: None }
 }

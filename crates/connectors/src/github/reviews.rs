@@ -212,9 +212,9 @@ fn landed_review(review: &Post) -> Landed {
 }
 
 fn landed_resolution(first: u64) -> Landed {
-    Landed { id: first.to_string(), url: None, marks: vec![mark::resolution(first)] }
+    Landed { id: first.to_string(), marks: vec![mark::resolution(first)], ..Landed::default() }
 }
 
 fn landed(post: &Post, marks: Vec<String>) -> Landed {
-    Landed { id: post.id.to_string(), url: post.html_url.clone(), marks }
+    Landed { id: post.id.to_string(), url: post.html_url.clone(), marks, reply: None }
 }

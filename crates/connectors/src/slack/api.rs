@@ -50,6 +50,11 @@ impl Fault {
     }
 }
 
+/// Slack's code for a refusal, from the words in which it was stored.
+pub fn code_in(cause: &str) -> Option<&str> {
+    cause.strip_prefix("Slack refused ")?.split_once(": ")?.1.split('.').next()
+}
+
 impl From<Fault> for ServiceError {
     fn from(fault: Fault) -> Self {
         let help = match &fault {

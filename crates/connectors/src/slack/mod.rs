@@ -10,23 +10,26 @@ mod mrkdwn;
 mod post;
 mod read;
 mod receive;
+mod relay;
 mod service;
 mod socket;
 mod split;
 
 use async_trait::async_trait;
 use drover_config::{Config, Secret, SlackSettings};
-use drover_protocol::{Activity, Actor, Landed};
+use drover_protocol::{Activity, Actor, Effect, Landed};
 use jiff::Timestamp;
 
 use self::api::Api;
+pub use self::api::code_in;
 use self::directory::Directory;
 pub use self::manifest::{Transport, manifest};
+pub use self::relay::{CHANNEL_READS, OPEN_READS, WRITES};
 pub use self::service::SERVICE;
 use crate::http::Http;
 use crate::{
-    Arrival, Background, Channel, Chat, ChatMessage, Connector, Envelope, Needs, Press, Reading,
-    Refusal, Service, ServiceError, Sink, Webhook, Write,
+    Answer, Arrival, Background, Channel, Chat, ChatMessage, Connector, Envelope, Inquiry, Needs,
+    Press, Reading, Refusal, Service, ServiceError, Sink, Webhook, Write,
 };
 
 pub struct Slack {
@@ -106,11 +109,25 @@ impl Connector for Slack {
     }
 
     async fn perform(&self, write: Write<'_>) -> Result<Landed, ServiceError> {
-        self.post(write).await
+        match write.effect {
+            Effect::Request { place, method, body, .. } => {
+                self.relay_write(place, method, body, write.tag).await
+            }
+            _ => self.post(write).await,
+        }
     }
 
     async fn find(&self, write: Write<'_>) -> Result<Option<Landed>, ServiceError> {
-        self.find_post(write).await
+        match write.effect {
+            Effect::Request { place, method, body, .. } => {
+                self.find_relayed(place, method, body, write).await
+            }
+            _ => self.find_post(write).await,
+        }
+    }
+
+    async fn inquire(&self, inquiry: Inquiry<'_>) -> Result<Answer, ServiceError> {
+        self.relay_read(inquiry).await
     }
 
     async fn identify(&self, token: &Secret) -> Result<Actor, ServiceError> {
@@ -137,7 +154,8 @@ impl Connector for Slack {
 #[async_trait]
 impl Chat for Slack {
     fn is_member_id(&self, id: &str) -> bool {
-        id.starts_with(['U', 'W']) && id.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+        id.starts_with(['U', 'W'])
+            && id.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
     }
 
     async fn channels(&self) -> Result<Vec<Channel>, ServiceError> {

@@ -17,7 +17,7 @@ pub(super) const ALLOW: &str = "drover_allow";
 pub(super) const DENY: &str = "drover_deny";
 const LABEL: &str = "drover:";
 /// How far Slack's clock may be behind ours.
-const SKEW: SignedDuration = SignedDuration::from_mins(10);
+pub(super) const SKEW: SignedDuration = SignedDuration::from_mins(10);
 
 struct Draft<'a> {
     destination: &'a str,
@@ -65,8 +65,7 @@ impl<'a> Draft<'a> {
         let channel = if index == 0 { self.destination } else { &posted.channel };
         let mut request = inert(channel, text);
         request["blocks"] = blocks.into();
-        request["metadata"] =
-            json!({ "event_type": "drover_effect", "event_payload": { "label": label } });
+        request["metadata"] = metadata(tag, index);
         // A preview has Slack fetch an address that a model chose.
         (request["unfurl_links"], request["unfurl_media"]) = (false.into(), false.into());
         if let Some(thread) = self.thread.or(posted.stamps.first().map(String::as_str)) {
@@ -74,6 +73,11 @@ impl<'a> Draft<'a> {
         }
         request
     }
+}
+
+pub(super) fn metadata(tag: &str, index: usize) -> Value {
+    let label = format!("{LABEL}{tag}:{index}");
+    json!({ "event_type": "drover_effect", "event_payload": { "label": label } })
 }
 
 /// The effect's tag and the piece's number. They are written twice, as Slack may drop metadata.
@@ -172,6 +176,7 @@ fn landed(Posted { channel, stamps }: &Posted, workspace_url: Option<String>) ->
         url: workspace_url.map(|url| permalink(&url, channel, &id)),
         marks: stamps.iter().map(|ts| mark(channel, ts)).collect(),
         id,
+        reply: None,
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use drover_bot::BOT_TOOLS;
 use drover_protocol::{
-    CallStatus, Effect, Event, EventBody, Failure, FailureCode, ToolResult, TopicKind, covers_tool,
-    text_of,
+    Assignment, CallStatus, Effect, Event, EventBody, Failure, FailureCode, ToolResult, TopicKind,
+    covers_tool, text_of,
 };
 use drover_store::{EffectRecord, EffectState};
 
+use super::envoy::tool_for;
 use super::{Duty, shorten};
 
 const MAX_QUOTE_CHARACTERS: usize = 300;
@@ -25,7 +27,8 @@ pub(super) fn is_made(duty: &Duty, tool: &str, effects: &[EffectRecord]) -> bool
 impl Duty {
     /// The tools that must succeed in this run.
     pub(super) fn required(&self) -> &[String] {
-        if self.run.was_delivered { &self.bot.spec.require } else { &[] }
+        let is_work = self.run.was_delivered && self.assignment.trigger != Assignment::CHAT;
+        if is_work { &self.bot.spec.require } else { &[] }
     }
 
     /// A pull request's text must not be able to turn its check green with a review of another.
@@ -91,7 +94,11 @@ fn of_tool<'a>(
     tool: &'a str,
     effects: &'a [EffectRecord],
 ) -> impl Iterator<Item = &'a EffectRecord> {
-    effects.iter().filter(move |effect| effect.intent.tool.as_deref() == Some(tool))
+    effects.iter().filter(move |EffectRecord { intent, .. }| {
+        // One of the bot's own tools may do the work of a built-in one.
+        let stands_in = |own| !BOT_TOOLS.contains(&own) && tool_for(&intent.effect) == Some(tool);
+        intent.tool.as_deref().is_some_and(|own| own == tool || stands_in(own))
+    })
 }
 
 /// Each call's tool and result, those of subagents too.

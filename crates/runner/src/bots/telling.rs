@@ -1,5 +1,6 @@
 //! What Drover itself says on a bot's behalf, and where: checks, replies, questions and notices.
 
+use drover_bot::event_kind;
 use drover_protocol::{
     CheckState, Effect, Failure, FailureCode, Question, Subject, Topic, TopicKind,
 };
@@ -48,7 +49,8 @@ impl CloudRunner {
         let topic =
             duty.topic_of_kind(TopicKind::PullRequest).filter(|_| duty.run.was_delivered)?;
         // An answer to a comment must not turn a failed review's check green.
-        let suffix = if duty.assignment.was_asked { " (reply)" } else { "" };
+        let is_message = event_kind(&duty.assignment.trigger).is_none_or(|(_, it)| it.is_message);
+        let suffix = if duty.assignment.was_asked && is_message { " (reply)" } else { "" };
         Some(Effect::Check {
             service: topic.service.clone(),
             repo: topic.place.clone(),

@@ -7,6 +7,7 @@ use drover_protocol::AgentId;
 use drover_store::Sender;
 use drover_workspace::{CloudError, Tokens};
 use futures_util::FutureExt;
+use tokio::sync::Notify;
 
 use super::CloudRunner;
 use crate::outbox::Mailbox;
@@ -28,7 +29,12 @@ impl CloudRunner {
         self.outbox.wake();
     }
 
-    pub(crate) fn transcript_url(&self, agent: &AgentId) -> String {
+    /// Told when a run has begun whose events a bot's hooks are owed.
+    pub fn hearing_added(&self) -> &Arc<Notify> {
+        &self.hearing_added
+    }
+
+    pub fn transcript_url(&self, agent: &AgentId) -> String {
         let settings = self.config().server();
         match &settings.public_url {
             Some(base) => format!("{base}/agents/{agent}"),

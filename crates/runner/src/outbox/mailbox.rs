@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use drover_protocol::Effect;
 use drover_store::{EffectRecord, EffectState, Intent, NewEffect, Sender, StoreError};
+use serde_json::Value;
 
 use super::{Outbox, lane_of};
 use crate::folders::name_for;
@@ -91,6 +92,16 @@ fn texts(effect: &mut Effect) -> Vec<&mut String> {
             findings.iter_mut().map(|finding| &mut finding.body).chain([body]).collect()
         }
         Effect::OpenPullRequest { title, body, .. } => vec![title, body],
+        Effect::Request { body, .. } => strings(body),
         Effect::ResolveThread { .. } | Effect::RequestReviewers { .. } => Vec::new(),
+    }
+}
+
+fn strings(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter_mut().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values_mut().flat_map(strings).collect(),
+        _ => Vec::new(),
     }
 }

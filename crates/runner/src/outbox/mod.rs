@@ -58,9 +58,10 @@ fn lane_of(effect: &Effect) -> String {
         Effect::OpenPullRequest { service, repo, head, .. }
         | Effect::Push { service, repo, branch: head, .. } => format!("{service}:{repo}:{head}"),
         Effect::Check { service, key, .. } => format!("{service}:check:{key}"),
+        Effect::Request { service, place, .. } => format!("{service}:{place}"),
     }
 }
 
-pub(crate) fn lane_of_topic(Topic { service, place, id, .. }: &Topic) -> String {
+pub fn lane_of_topic(Topic { service, place, id, .. }: &Topic) -> String {
     format!("{service}:{}#{id}", place.to_ascii_lowercase())
 }

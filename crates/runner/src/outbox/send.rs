@@ -131,7 +131,7 @@ impl Outbox {
                 return Ok(open.flatten().map(|open| Landed {
                     id: open.number.to_string(),
                     url: Some(open.url),
-                    marks: Vec::new(),
+                    ..Landed::default()
                 }));
             }
             (Effect::Question { approval_id, .. }, _) => {

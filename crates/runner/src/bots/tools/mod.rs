@@ -15,6 +15,7 @@ use drover_protocol::{Effect, EventBody, ToolResult};
 use drover_store::{EffectRecord, EffectState, Intent, StoreError};
 use drover_workspace::Workspace;
 
+pub(super) use self::reach::{is_among, patiently};
 use super::Duty;
 use super::telling::MAX_BODY_CHARACTERS;
 use crate::CloudRunner;

@@ -99,18 +99,22 @@ impl Kit {
         }
     }
 
-    /// A private channel must be named: `*` would open each to every bot on the server.
     pub(super) fn has_channel(&self, channel: &Channel) -> bool {
-        self.duty.bot.spec.channels.iter().any(|given| {
-            *given == channel.id
-                || given.eq_ignore_ascii_case(&channel.name)
-                || given == "*" && !channel.is_private
-        })
+        is_among(&self.duty.bot.spec.channels, channel)
     }
 }
 
+/// A private channel must be named: `*` would open each to every bot on the server.
+pub(crate) fn is_among(channels: &[String], channel: &Channel) -> bool {
+    channels.iter().any(|given| {
+        *given == channel.id
+            || given.eq_ignore_ascii_case(&channel.name)
+            || given == "*" && !channel.is_private
+    })
+}
+
 /// Rides out a moment's outage.
-pub(super) async fn patiently<T, Answer>(ask: impl Fn() -> Answer) -> Result<T, ServiceError>
+pub(crate) async fn patiently<T, Answer>(ask: impl Fn() -> Answer) -> Result<T, ServiceError>
 where
     Answer: Future<Output = Result<T, ServiceError>>,
 {

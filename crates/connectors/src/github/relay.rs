@@ -1,0 +1,68 @@
+//! Requests that a bot's code has worded itself. Whoever passes one on has checked its path.
+
+use drover_protocol::Landed;
+use http::Method;
+use serde_json::Value;
+
+use super::client::Client;
+use super::mark;
+use super::text::{tagged, untagged};
+use crate::http::Reply;
+use crate::{Answer, Inquiry, ServiceError};
+
+pub(super) async fn read(client: &Client<'_>, it: Inquiry<'_>) -> Result<Answer, ServiceError> {
+    let reply = client.fetch(it.path, it.accept).await?;
+    let link = reply.header("link").map(str::to_owned);
+    Ok(Answer { status: reply.status.as_u16(), link, data: data(&reply) })
+}
+
+/// `path` begins below the repository.
+pub(super) async fn write(
+    client: &Client<'_>,
+    method: &str,
+    path: &str,
+    body: &Value,
+    tag: &str,
+) -> Result<Landed, ServiceError> {
+    let method = Method::from_bytes(method.as_bytes())
+        .map_err(|_| ServiceError::rejected(format!("{method:?} is not an HTTP method")))?;
+    let parts: Vec<_> = path.split('/').skip(1).collect();
+    let mut body = body.clone();
+    // With a personal token, only the tag tells our own words from the person's.
+    if let (["issues" | "pulls", ..], Some(Value::String(text))) =
+        (&parts[..], body.get_mut("body"))
+    {
+        *text = tagged(untagged(text).text, tag, None);
+    }
+    let is_new = method == Method::POST;
+    let body = Some(body).filter(|body| !body.is_null());
+    let reply = data(&client.change(method, path, body).await?);
+
+    let id = reply["id"].as_u64();
+    let review = reply["pull_request_review_id"].as_u64().map(mark::review);
+    let mut marks: Vec<_> = match parts[..] {
+        ["issues", _, "comments"] if is_new => id.map(mark::comment).into_iter().collect(),
+        ["pulls", _, "reviews"] if is_new => id.map(mark::review).into_iter().collect(),
+        ["pulls", _, "comments", ..] if is_new => {
+            id.map(mark::review_comment).into_iter().chain(review).collect()
+        }
+        _ => Vec::new(),
+    };
+    let commit = match parts[..] {
+        ["contents", ..] => &reply["commit"]["sha"],
+        ["git", "commits"] | ["merges"] | ["pulls", _, "merge"] => &reply["sha"],
+        _ => &Value::Null,
+    };
+    marks.extend(commit.as_str().map(mark::commit));
+    let (id, url) = (id.map(|id| id.to_string()), reply["html_url"].as_str().map(str::to_owned));
+    Ok(Landed { id: id.unwrap_or_default(), url, marks, reply: Some(reply) })
+}
+
+fn data(reply: &Reply) -> Value {
+    let is_json = reply.header("content-type").is_none_or(|kind| {
+        // A file that is asked for raw stays text, even if that text is JSON.
+        kind.contains("json") && !kind.contains(".raw")
+    });
+    let json = is_json.then(|| serde_json::from_slice(&reply.body).ok()).flatten();
+    json.unwrap_or_else(|| String::from_utf8_lossy(&reply.body).into())
+}
