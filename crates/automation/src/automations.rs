@@ -1,7 +1,7 @@
 //! The inbox's life, and what the stages of a delivery share.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
 use std::time::Duration;
 
 use drover_bot::Bot;
@@ -17,7 +17,7 @@ use crate::index::{Index, Listener};
 use crate::intake::Intake;
 use crate::lanes::Lanes;
 use crate::stats::Stats;
-use crate::{AutomationError, cron, launch, lock, sink, sorting};
+use crate::{AutomationError, Mode, cron, launch, lock, sink, sorting};
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
 
@@ -29,11 +29,14 @@ pub(crate) struct Inbox(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub engine: Engine,
+    pub mode: Mode,
     pub intake: Intake,
     pub lanes: Lanes,
     pub stats: Mutex<Stats>,
     /// Told when a waiting delivery may have become ready.
     pub ready: Notify,
+    /// Told when there may be a question to put to a bot's code.
+    pub asked: Notify,
     index: RwLock<Index>,
     /// Or an older revision could be put into the index after a newer one.
     reloading: tokio::sync::Mutex<()>,
@@ -43,25 +46,34 @@ pub(crate) struct Shared {
 impl Automations {
     /// Takes up every delivery that was stored and not dealt with, and the ticks that are due.
     pub async fn start(engine: Engine) -> Result<Self, AutomationError> {
+        Self::start_as(engine, Mode::Serve).await
+    }
+
+    pub async fn start_as(engine: Engine, mode: Mode) -> Result<Self, AutomationError> {
         engine.store().reopen_deliveries().await?;
         let automations = Self(Inbox(Arc::new(Shared {
             intake: Intake::start(engine.store().clone()),
             lanes: Lanes::default(),
             stats: Mutex::default(),
             ready: Notify::new(),
+            asked: Notify::new(),
             index: RwLock::default(),
             reloading: tokio::sync::Mutex::default(),
             draining: CancellationToken::new(),
+            mode,
             engine,
         })));
         automations.reload_all().await?;
 
         let inbox = &automations.0;
+        crate::code::start(inbox);
         inbox.spawn(sorting::run(inbox.clone()));
         inbox.spawn(launch::run(inbox.clone()));
-        inbox.spawn(cron::run(inbox.clone(), Timestamp::now()));
+        if mode == Mode::Serve {
+            inbox.spawn(cron::run(inbox.clone(), Timestamp::now()));
+        }
         inbox.spawn(sweep(inbox.clone()));
-        for connector in inbox.connectors().iter() {
+        for connector in inbox.connectors().iter().filter(|_| !mode.is_trial()) {
             inbox.spawn(sink::listen(inbox.clone(), Arc::clone(connector)));
         }
         Ok(automations)
@@ -107,6 +119,10 @@ impl Automations {
         Ok(dropped)
     }
 
+    pub fn mode(&self) -> Mode {
+        self.0.mode
+    }
+
     pub fn stats(&self) -> Stats {
         lock(&self.0.stats).clone()
     }
@@ -114,6 +130,16 @@ impl Automations {
     /// Stops listening, ticking and routing. What still arrives is stored for the next start.
     pub fn drain(&self) {
         self.0.draining.cancel();
+    }
+}
+
+impl Inbox {
+    pub(crate) fn downgrade(&self) -> Weak<Shared> {
+        Arc::downgrade(&self.0)
+    }
+
+    pub(crate) fn upgrade(shared: &Weak<Shared>) -> Option<Self> {
+        shared.upgrade().map(Self)
     }
 }
 

@@ -1,8 +1,10 @@
 use std::sync::Arc;
 
+use drover_bot::RegistryError;
 use drover_connectors::Refusal;
 use drover_engine::EngineError;
-use drover_store::StoreError;
+use drover_protocol::DeliveryId;
+use drover_store::{Fate, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AutomationError {
@@ -10,6 +12,8 @@ pub enum AutomationError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Engine(#[from] EngineError),
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
     /// A whole batch of deliveries shares the cause.
     #[error("the delivery was not stored: {0}")]
     NotStored(Arc<StoreError>),
@@ -25,6 +29,18 @@ pub enum AutomationError {
     Disabled(String),
     #[error("this Idempotency-Key was used for a different request")]
     KeyReused,
+    #[error("the bot has no {0}")]
+    NoSuchPart(String),
+    #[error("the route's handler did not answer")]
+    RouteFailed,
+    #[error("{0}")]
+    BadMessage(String),
+    #[error("the session takes no more messages")]
+    SessionOver,
+    #[error("no run was started: {reason}")]
+    NotRun { fate: Fate, reason: String },
+    #[error("{0} is stored, and still waits for its run")]
+    StillWaiting(DeliveryId),
 }
 
 impl AutomationError {
@@ -32,10 +48,18 @@ impl AutomationError {
         let help = match self {
             Self::Store(error) => return error.help(),
             Self::Engine(error) => return error.help(),
+            Self::Registry(error) => return error.help(),
             Self::NotStored(_) => "The server's disk may be full. Send it again later.",
             Self::NoSuchService => "Give it a table in config.toml, such as [github] or [slack].",
             Self::NoSuchBot(_) => "`drover automation list` shows them.",
+            Self::NoSuchPart(_) => "`drover info` shows what its folder declares.",
+            Self::RouteFailed => "The bot's log says why: `drover logs`.",
             Self::Disabled(_) => "`drover automation enable` turns it on.",
+            Self::SessionOver => "It was a task, or is archived or replaced. Start another.",
+            Self::StillWaiting(_) => {
+                "Its bot may be paused, or the queue full. Do not send it again."
+            }
+            Self::BadMessage(_) | Self::NotRun { .. } => return None,
             Self::Stopped | Self::Refused(_) | Self::KeyReused => return None,
         };
         Some(help.to_owned())

@@ -10,6 +10,8 @@ use drover_protocol::{Activity, Trigger, UserId};
 use drover_store::BotRecord;
 use jiff::Timestamp;
 
+use crate::code::{Handler, triggers_of};
+
 const ANYWHERE: &str = "*";
 /// Lists all who know their places by name, which an event may not give until its service is asked.
 const BY_NAME: &str = "#";
@@ -17,6 +19,8 @@ const BY_NAME: &str = "#";
 /// A bot, as routing sees it.
 pub(crate) struct Listener {
     pub name: String,
+    pub definition: Arc<Bot>,
+    pub revision: u32,
     pub enabled: bool,
     pub runs_as: UserId,
     pub saved_at: Timestamp,
@@ -34,6 +38,8 @@ pub(crate) struct Armed {
     pub filters: Filters,
     /// The keywords and the regex alone.
     pub text_filters: Filters,
+    /// Set if a channel or a schedule of the bot's folder has brought the trigger.
+    pub handler: Option<Handler>,
 }
 
 #[derive(Default)]
@@ -52,7 +58,7 @@ impl Listener {
         config: &Config,
         connectors: &Connectors,
     ) -> Self {
-        let arm = |trigger: &Trigger| {
+        let arm = |trigger: &Trigger, handler| {
             let Trigger { keywords, regex, .. } = trigger.clone();
             let text = Filters::of(&Trigger { keywords, regex, ..Trigger::default() });
             let Ok((filters, text_filters)) = Filters::of(trigger).and_then(|it| Ok((it, text?)))
@@ -61,16 +67,20 @@ impl Listener {
                 return None;
             };
             let event = event_kind(&trigger.on);
-            Some(Armed { trigger: trigger.clone(), event, filters, text_filters })
+            Some(Armed { trigger: trigger.clone(), event, filters, text_filters, handler })
         };
+        let own = bot.spec.triggers.iter().filter_map(|trigger| arm(trigger, None));
+        let handled = triggers_of(bot).into_iter().filter_map(|(it, by)| arm(&it, Some(by)));
         let urls = bot.repo_urls(config);
         let repos = urls.iter().filter_map(|url| connectors.forge_of(url));
         Self {
             name: record.name.clone(),
+            definition: Arc::new(bot.clone()),
+            revision: record.revision,
             enabled: record.enabled,
             runs_as: record.runs_as,
             saved_at: record.updated_at,
-            triggers: bot.spec.triggers.iter().filter_map(arm).collect(),
+            triggers: own.chain(handled).collect(),
             reviews: bot.tools().contains("review_pr"),
             repos: repos.map(|(service, _, repo)| (service, repo)).collect(),
         }

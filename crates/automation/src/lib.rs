@@ -1,6 +1,6 @@
 //! Turns deliveries into runs of bots: the inbox, triggers and schedules.
 //!
-//! A delivery passes four stages. Each reads it from the store and ends in one transaction, so a
+//! A delivery passes these stages. Each reads it from the store and ends in one transaction, so a
 //! crash at any point repeats no more than that stage.
 //!
 //! | Stage | Does |
@@ -8,10 +8,12 @@
 //! | `intake` | puts it on disk, before it is acknowledged |
 //! | `sorting` | sets aside what no bot listens for |
 //! | `routing` | asks its service for the rest, and applies each bot's `rules` |
+//! | `code` | puts it to the bot's own handler, if it has one |
 //! | `launch` | gives it to the topic's agent, once that can take it |
 
 mod arrivals;
 mod automations;
+mod code;
 mod cron;
 mod error;
 mod hitch;
@@ -19,6 +21,7 @@ mod index;
 mod intake;
 mod lanes;
 mod launch;
+mod mode;
 mod plan;
 mod press;
 mod privacy;
@@ -26,13 +29,19 @@ mod prompt;
 mod reading;
 mod routing;
 mod rules;
+mod sessions;
 mod sink;
 mod sorting;
+mod stage;
 mod stats;
 
 pub use arrivals::Received;
 pub use automations::Automations;
+pub use code::{RouteRequest, RouteResponse};
 pub use error::AutomationError;
+pub use mode::Mode;
+pub use sessions::{Admission, Fixture, Message, Sent};
+pub use stage::Stage;
 pub use stats::Stats;
 
 /// Whatever these locks guard stays whole if a holder panics.

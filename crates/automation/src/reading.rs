@@ -9,6 +9,9 @@ use drover_store::{NewDelivery, StoredDelivery};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::code::REMINDER;
+use crate::sessions::SESSION;
+
 /// The service and the trigger of a run that a person has asked for.
 pub(crate) const MANUAL: &str = "manual";
 
@@ -54,7 +57,11 @@ pub(crate) fn read(connectors: &Connectors, delivery: StoredDelivery) -> Result<
     let mut reading = match service.as_str() {
         CRON => own(tick(parse(&payload)?)),
         WEBHOOK => own(call(parse(&payload)?)),
+        REMINDER => own(Activity { summary: "A reminder is due".into(), ..Activity::default() }),
         MANUAL => own(request(parse(&payload)?)),
+        SESSION => {
+            own(Activity { summary: "A message for a session".into(), ..Activity::default() })
+        }
         _ => {
             let connector = connectors.get(&service);
             let connector = connector.ok_or(format!("config.toml has no [{service}] any more"))?;
@@ -74,7 +81,7 @@ pub(crate) fn read(connectors: &Connectors, delivery: StoredDelivery) -> Result<
     Ok(reading)
 }
 
-fn parse<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
+pub(crate) fn parse<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
     serde_json::from_slice(payload).map_err(|error| format!("its payload is damaged: {error}"))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_connectors::{Needs, Reading};
 use drover_protocol::{Activity, DeliveryId, Standing};
-use drover_store::{DeliveryState, Fate, Ruling, StoreError};
+use drover_store::{DeliveryState, Fate, Routed, Ruling, StoreError};
 
 use crate::automations::Inbox;
 use crate::hitch::{Backoff, Hitch, contained};
@@ -12,7 +12,7 @@ use crate::index::Listener;
 use crate::reading::read;
 use crate::rules::{Case, dismissal, is_push};
 use crate::sorting::UNHEARD;
-use crate::{lock, press};
+use crate::{lock, press, sessions};
 
 /// Routes the lane's deliveries in order, until it has none.
 pub(crate) async fn work_on(inbox: Inbox, service: String, lane: String) {
@@ -42,6 +42,12 @@ pub(crate) async fn work_on(inbox: Inbox, service: String, lane: String) {
 
 async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
     let delivery = inbox.store().stored_delivery(&id).await?;
+    if delivery.content.service == sessions::SESSION {
+        return sessions::route(&inbox, delivery).await;
+    }
+    if delivery.content.service == crate::code::REMINDER {
+        return crate::code::route_reminder(&inbox, delivery).await;
+    }
     let (service, only) = (delivery.content.service.clone(), delivery.content.bot.clone());
     let mut activity = match read(inbox.connectors(), delivery).map_err(Hitch::Lasting)? {
         Reading::Activity(activity) => *activity,
@@ -138,9 +144,14 @@ pub(crate) async fn record(
     reason: &str,
     rulings: &[(String, Ruling)],
 ) -> Result<(), StoreError> {
-    let routed = inbox.store().route_delivery(id, state, reason, rulings).await?;
+    act_on(inbox, inbox.store().route_delivery(id, state, reason, rulings).await?).await;
+    Ok(())
+}
+
+pub(crate) async fn act_on(inbox: &Inbox, routed: Routed) {
     for fate in routed.fates {
         match fate {
+            Fate::Delayed => inbox.asked.notify_one(),
             Fate::Waiting => inbox.ready.notify_one(),
             _ => lock(&inbox.stats).count(fate, 1),
         }
@@ -150,5 +161,4 @@ pub(crate) async fn record(
             tracing::error!(%run, %error, "cannot stop a superseded run");
         }
     }
-    Ok(())
 }

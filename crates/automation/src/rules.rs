@@ -6,6 +6,8 @@ use drover_protocol::{Activity, DeliveryId, Lineage, Standing, Trigger, WhenBusy
 use drover_store::{Acceptance, Fate, Origin, Ruling};
 use serde::{Deserialize, Serialize};
 
+use crate::Message;
+use crate::code::ask_about;
 use crate::cron::schedule_name;
 use crate::index::{Armed, Listener};
 use crate::reading::{MANUAL, SCHEDULE, SKIPPED, TOPIC};
@@ -25,6 +27,9 @@ pub(crate) struct Brief {
     pub starts_afresh: bool,
     /// No trigger names it: the head has moved under a review.
     pub is_catching_up: bool,
+    /// Set if a session's message, or a channel's handler, has shaped the turn.
+    #[serde(default)]
+    pub message: Option<Message>,
 }
 
 pub(crate) struct Case<'a> {
@@ -76,11 +81,11 @@ fn is_new_work(event: &EventKind) -> bool {
 
 impl Case<'_> {
     pub(crate) fn rule(&self, bot: &Listener) -> Ruling {
-        self.accept(bot).map_or_else(|why| Ruling::Close(Fate::Ignored, why), Ruling::Accept)
+        self.accept(bot).unwrap_or_else(|why| Ruling::Close(Fate::Ignored, why))
     }
 
     /// The error is the reason for ignoring it.
-    fn accept(&self, bot: &Listener) -> Result<Acceptance, String> {
+    fn accept(&self, bot: &Listener) -> Result<Ruling, String> {
         let activity = self.activity;
         dismissal(bot, activity).map_or(Ok(()), Err)?;
         if activity.facts.contains_key(SKIPPED) {
@@ -99,14 +104,28 @@ impl Case<'_> {
             let (root, limit) = (&lineage.root, self.max_depth);
             return Err(format!("the chain of runs from {root} has reached its depth of {limit}"));
         }
-        Ok(self.terms(armed, lineage))
+        let terms = self.terms(armed, lineage);
+        if armed.is_none_or(|armed| armed.handler.is_none()) {
+            return Ok(Ruling::Accept(terms));
+        }
+        let pull_request = activity.pull_request.as_ref();
+        if pull_request.is_some_and(|it| it.is_from_fork && it.merge_commit.is_none()) {
+            // The run is refused, which shows as a failed check. One such check is enough.
+            let refused = events(activity).any(is_new_work).then_some(Ruling::Accept(terms));
+            return refused.ok_or_else(|| "no handler hears of a fork's pull request".to_owned());
+        }
+        let willing = bot.triggers_for(activity).filter(|it| self.objection(bot, it).is_none());
+        let mut handlers: Vec<_> = willing.filter_map(|armed| armed.handler.clone()).collect();
+        handlers.dedup();
+        Ok(ask_about(terms, handlers))
     }
 
-    /// The first that accepts it, one that is addressed to the bot before one that overhears.
+    /// The first that accepts it: a plain one before a handler's, and one that is addressed to the
+    /// bot before one that overhears.
     fn trigger_of<'a>(&self, bot: &'a Listener) -> Result<Option<&'a Armed>, String> {
         let activity = self.activity;
         let mut triggers: Vec<_> = bot.triggers_for(activity).collect();
-        triggers.sort_by_key(|armed| !self.is_question(armed));
+        triggers.sort_by_key(|armed| (armed.handler.is_some(), !self.is_question(armed)));
         let mut objections = Vec::new();
         for armed in triggers {
             match self.objection(bot, armed) {
@@ -206,6 +225,7 @@ impl Case<'_> {
                 trigger: on,
                 lineage,
                 was_asked,
+                message: None,
             }),
             topic,
         }

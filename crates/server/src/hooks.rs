@@ -86,14 +86,20 @@ impl From<AutomationError> for ApiError {
     fn from(error: AutomationError) -> Self {
         let code = match error {
             AutomationError::Store(error) => return error.into(),
+            AutomationError::Registry(error) => return error.into(),
             AutomationError::Engine(error) => return error.into(),
             AutomationError::NotStored(_) | AutomationError::Stopped => {
                 tracing::error!(cause = %error, "a request failed");
                 Code::StorageUnavailable
             }
             AutomationError::NoSuchService | AutomationError::NoSuchBot(_) => Code::NotFound,
+            AutomationError::BadMessage(_) => Code::ValidationError,
+            AutomationError::SessionOver => Code::AgentArchived,
+            AutomationError::NotRun { .. } | AutomationError::StillWaiting(_) => Code::AgentBusy,
             AutomationError::Refused(Refusal::BadSignature(_)) => Code::Unauthorized,
             AutomationError::Refused(Refusal::Malformed(_)) => Code::ValidationError,
+            AutomationError::NoSuchPart(_) => Code::NotFound,
+            AutomationError::RouteFailed => Code::UpstreamError,
             AutomationError::Disabled(_) => Code::Conflict,
             AutomationError::KeyReused => Code::IdempotencyConflict,
         };

@@ -15,6 +15,7 @@ mod effects;
 mod error;
 mod events;
 mod history;
+mod keeping;
 mod memory;
 mod moves;
 mod open;
@@ -22,6 +23,7 @@ mod people;
 mod queue;
 mod receipts;
 mod runs;
+mod sessions;
 mod summing;
 mod vault;
 mod webhooks;
@@ -35,11 +37,14 @@ pub use cloud::{AgentFilter, Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
 pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
 pub use deliveries::{
-    Acceptance, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch, Fate, NewDelivery,
+    Acceptance, Asked, Asking, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch, Fate, NewDelivery,
     Routed, Ruling, Sorted, StoredDelivery, TopicAgent, Waiting,
 };
 pub use error::StoreError;
 pub use history::check_history;
+pub use keeping::{
+    ArtifactFilter, BotArtifact, Expected, Hearing, Reminder, ReminderRecord, Shelf, Versioned,
+};
 pub use memory::{Note, NoteAuthor, NoteChange, NoteEdit, NoteError};
 pub use moves::{Move, MovesOf};
 pub use people::{

@@ -1,9 +1,12 @@
 //! Accepts connections. `axum::serve` would do, had it any timeouts.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
@@ -22,14 +25,23 @@ const BUFFER_BYTES: usize = 64 * 1024;
 const GRACE: Duration = Duration::from_secs(5);
 const LINGER: Duration = Duration::from_secs(5);
 
+/// On each request: the other end of its connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub IpAddr);
+
 /// Serves `router` until `closing` is cancelled.
 pub async fn accept(listener: TcpListener, router: Router, closing: CancellationToken) {
     let mut connections = JoinSet::new();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         while connections.try_join_next().is_some() {}
         match accepted {
-            Ok((socket, _)) => {
-                connections.spawn(converse(socket, router.clone(), closing.clone()));
+            Ok((socket, peer)) => {
+                connections.spawn(converse(
+                    socket,
+                    Peer(peer.ip()),
+                    router.clone(),
+                    closing.clone(),
+                ));
             }
             // Most likely there are no descriptors left, until some connection closes.
             Err(cause) => {
@@ -42,13 +54,18 @@ pub async fn accept(listener: TcpListener, router: Router, closing: Cancellation
     let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
 }
 
-async fn converse(socket: TcpStream, router: Router, closing: CancellationToken) {
+async fn converse(socket: TcpStream, peer: Peer, router: Router, closing: CancellationToken) {
     let _ = socket.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(BUFFER_BYTES)
-        .serve_connection(TokioIo::new(Impatient::new(socket)), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(Impatient::new(socket)), service);
     match closing.run_until_cancelled(&mut connection).await {
         Some(Ok(())) => {
             let socket = connection.into_parts().io.into_inner().into_inner();

@@ -4,5 +4,6 @@ mod impatient;
 mod listener;
 mod observe;
 
+pub(crate) use listener::Peer;
 pub use listener::accept;
 pub(crate) use observe::observe;

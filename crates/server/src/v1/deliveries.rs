@@ -256,6 +256,7 @@ pub(crate) async fn settled(app: &App, id: &DeliveryId) -> Result<Delivery, ApiE
 
 fn is_pending(record: &DeliveryRecord) -> bool {
     matches!(record.state, DeliveryState::New | DeliveryState::Routing)
+        || record.dispatches.iter().any(|it| it.fate == Fate::Delayed)
 }
 
 /// `None`: every delivery, also those that concern no bot.

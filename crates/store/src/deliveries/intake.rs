@@ -149,7 +149,8 @@ impl Store {
                  WHERE received_at < $1 AND state NOT IN ('new', 'routing') AND NOT EXISTS (
                      SELECT 1 FROM dispatches LEFT JOIN runs ON runs.id = run_id
                      WHERE delivery_id = deliveries.id
-                       AND (fate = 'waiting' OR runs.id IS NOT NULL AND ended_at IS NULL))
+                       AND (fate IN ('delayed', 'waiting')
+                            OR runs.id IS NOT NULL AND ended_at IS NULL))
                  LIMIT $2)",
         );
         let query = query.bind(before.as_microsecond()).bind(ROWS_A_STATEMENT as i64);

@@ -1,12 +1,14 @@
 //! The inbox. A delivery is stored, then routed to the bots that accept it, and waits for each of
 //! them until the transaction that queues its run.
 
+mod asking;
 mod bookmarks;
 mod intake;
 mod listing;
 mod routing;
 mod waiting;
 
+pub use asking::{Asked, Asking};
 pub use intake::{NewDelivery, Sorted, StoredDelivery};
 pub use listing::{DeliveryFilter, DeliveryRecord, Dispatch};
 pub use routing::{Acceptance, Routed, Ruling};
@@ -29,7 +31,7 @@ pub enum DeliveryState {
 /// What became of a delivery for one bot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
-    /// Its service has yet to answer, so the bot has not decided.
+    /// Its service or the bot's own code has yet to answer, so the bot has not decided.
     Delayed,
     /// It is accepted, and its run is still to be queued.
     Waiting,
@@ -37,6 +39,8 @@ pub enum Fate {
     Steered,
     /// It was the press of a button, which decided a question.
     Answered,
+    /// The bot's own code has dealt with it.
+    Handled,
     Ignored,
     Superseded,
     Dropped,
@@ -63,12 +67,13 @@ impl DeliveryState {
 }
 
 impl Fate {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Delayed,
         Self::Waiting,
         Self::Started,
         Self::Steered,
         Self::Answered,
+        Self::Handled,
         Self::Ignored,
         Self::Superseded,
         Self::Dropped,
@@ -82,6 +87,7 @@ impl Fate {
             Self::Started => "started",
             Self::Steered => "steered",
             Self::Answered => "answered",
+            Self::Handled => "handled",
             Self::Ignored => "ignored",
             Self::Superseded => "superseded",
             Self::Dropped => "dropped",

@@ -1,9 +1,11 @@
 //! Records what each bot has made of a delivery.
 
 use drover_protocol::{AgentId, DeliveryId, Failure, FailureCode, Outcome, RunId};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::Row;
 
+use super::asking::{Asking, UNDECIDED, ask};
 use super::{DeliveryState, Fate};
 use crate::columns::{now, read_json, to_json};
 use crate::{Store, StoreError, Writing};
@@ -11,11 +13,13 @@ use crate::{Store, StoreError, Writing};
 #[derive(Clone, Debug)]
 pub enum Ruling {
     Accept(Acceptance),
+    /// The bot's own code is to decide.
+    Ask(Asking),
     /// Nothing more will come of it, for this reason.
     Close(Fate, String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Acceptance {
     /// A bot accepts each once.
     pub key: String,
@@ -73,21 +77,9 @@ impl Store {
             return Ok(routed);
         }
         for (bot, ruling) in rulings {
-            let (fate, reason) = match ruling {
-                Ruling::Close(fate, reason) => (*fate, reason.clone()),
-                Ruling::Accept(it) => match repeated(&mut transaction, bot, it).await? {
-                    Some(reason) => (Fate::Ignored, reason),
-                    None => (Fate::Waiting, String::new()),
-                },
-            };
-            insert(&mut transaction, id, bot, fate, &reason).await?;
-            if let (Ruling::Accept(it), Fate::Waiting) = (ruling, fate) {
-                supersede(&mut transaction, id, bot, it, &mut routed).await?;
-                accept(&mut transaction, id, bot, it).await?;
-            }
-            routed.fates.push(fate);
+            rule(&mut transaction, id, bot, ruling, &mut routed).await?;
         }
-        if routed.fates.contains(&Fate::Waiting) {
+        if routed.fates.iter().any(|fate| matches!(fate, Fate::Waiting | Fate::Delayed)) {
             sqlx::query("UPDATE deliveries SET state = 'routed', reason = '' WHERE id = $1")
                 .bind(id.as_str())
                 .execute(&mut *transaction)
@@ -134,6 +126,32 @@ impl Store {
     }
 }
 
+pub(super) async fn rule(
+    transaction: &mut Writing,
+    id: &DeliveryId,
+    bot: &str,
+    ruling: &Ruling,
+    routed: &mut Routed,
+) -> Result<(), StoreError> {
+    let (repeat, (fate, reason)) = match ruling {
+        Ruling::Close(fate, reason) => (None, (*fate, reason.as_str())),
+        Ruling::Accept(it) => (repeated(transaction, bot, it).await?, (Fate::Waiting, "")),
+        Ruling::Ask(it) => (repeated_key(transaction, bot, &it.key).await?, UNDECIDED),
+    };
+    let (fate, reason) = repeat.as_deref().map_or((fate, reason), |why| (Fate::Ignored, why));
+    insert(transaction, id, bot, fate, reason).await?;
+    match ruling {
+        Ruling::Accept(it) if repeat.is_none() => {
+            supersede(transaction, id, bot, it, routed).await?;
+            accept(transaction, id, bot, it).await?;
+        }
+        Ruling::Ask(it) if repeat.is_none() => ask(transaction, id, bot, it).await?,
+        _ => {}
+    }
+    routed.fates.push(fate);
+    Ok(())
+}
+
 /// False if its routing has ended. Earlier notes of a delay go.
 async fn set_state(
     transaction: &mut Writing,
@@ -146,7 +164,9 @@ async fn set_state(
     );
     let update = update.bind(id.as_str()).bind(state.as_str()).bind(reason);
     let is_open = update.execute(&mut **transaction).await?.rows_affected() == 1;
-    let delete = sqlx::query("DELETE FROM dispatches WHERE delivery_id = $1 AND fate = 'delayed'");
+    let delete = sqlx::query(
+        "DELETE FROM dispatches WHERE delivery_id = $1 AND fate = 'delayed' AND lane IS NULL",
+    );
     delete.bind(id.as_str()).execute(&mut **transaction).await?;
     Ok(is_open)
 }
@@ -173,12 +193,8 @@ async fn repeated(
     bot: &str,
     it: &Acceptance,
 ) -> Result<Option<String>, StoreError> {
-    let query =
-        sqlx::query_scalar("SELECT delivery_id FROM dispatches WHERE bot = $1 AND key = $2");
-    let first: Option<String> =
-        query.bind(bot).bind(&it.key).fetch_optional(&mut **transaction).await?;
-    if let Some(first) = first {
-        return Ok(Some(format!("it repeats {first}")));
+    if let Some(reason) = repeated_key(transaction, bot, &it.key).await? {
+        return Ok(Some(reason));
     }
     if !it.needs_new_head || it.head.is_none() {
         return Ok(None);
@@ -192,6 +208,18 @@ async fn repeated(
         query.bind(bot).bind(&it.topic).fetch_optional(&mut **transaction).await?;
     let same = last.filter(|(_, head)| *head == it.head);
     Ok(same.map(|(last, _)| format!("{last} has already brought the newest commit")))
+}
+
+async fn repeated_key(
+    transaction: &mut Writing,
+    bot: &str,
+    key: &str,
+) -> Result<Option<String>, StoreError> {
+    let query =
+        sqlx::query_scalar("SELECT delivery_id FROM dispatches WHERE bot = $1 AND key = $2");
+    let first: Option<String> =
+        query.bind(bot).bind(key).fetch_optional(&mut **transaction).await?;
+    Ok(first.map(|first| format!("it repeats {first}")))
 }
 
 async fn accept(

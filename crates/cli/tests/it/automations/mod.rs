@@ -1,6 +1,7 @@
 //! Bots on a server, from a delivery to its effects.
 
 mod budgets;
+mod channels;
 mod e2e_emulate;
 mod effects;
 mod github;
