@@ -7,7 +7,7 @@ type Facts = &'static [(&'static str, &'static [&'static str])];
 
 const OF_PULL_REQUEST: &[Filter] = &[Paths, Base, Branches, Authors, Labels, Text];
 const OF_ISSUE: &[Filter] = &[Authors, Labels, Text];
-const OF_CHECK: &[Filter] = &[Branches, Authors, Text];
+const OF_CHECK: &[Filter] = &[Branches, Authors, Labels, Text];
 
 const CHANGE: Facts = &[("change", &["added", "removed"])];
 const VERDICT: Facts = &[("state", &["approved", "changes_requested", "commented"])];
