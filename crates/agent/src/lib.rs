@@ -38,7 +38,7 @@ pub use harness::{Harness, Latitude, Models, Notices};
 pub use journal::{Journal, Log, LogError};
 pub use mcp::{
     Cipher, CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, Logins, McpError,
-    McpServers, Offer, ToolHost,
+    McpServers, Offer, Restraint, ToolHost,
 };
 pub use meter::{Meter, Reservation};
 pub use sandboxes::{Place, Sandboxes};

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use drover_protocol::{CallId, Delta, EventBody, ToolResult, ToolSpec};
+use drover_protocol::{CallId, Decision, Delta, EventBody, ToolResult, ToolSpec};
 use drover_sandbox::{FileError, Sandbox, SandboxError};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,11 @@ pub trait Tool: Send + Sync {
     /// interrupted. The tool must then know it by [`CallContext::serial`], and do nothing twice.
     fn is_resumable(&self) -> bool {
         false
+    }
+
+    /// Whether this call waits for a person, whatever the run mode allows.
+    async fn needs_approval(&self, _arguments: &Value) -> Result<bool, ToolError> {
+        Ok(false)
     }
 
     /// What a call would do, for hooks and rules to judge. It fails on invalid arguments.
@@ -113,6 +118,12 @@ impl CallContext<'_> {
     /// The same in every attempt, and unlike that of any other call of the agent or its subagents.
     pub fn serial(&self) -> u64 {
         self.serial
+    }
+
+    /// The decision that let the call run, if it needed one.
+    pub fn approval(&self) -> Option<Decision> {
+        let calls = self.agent.journal.conversation().open_calls();
+        calls.into_iter().find(|call| call.id == self.call.id)?.decision
     }
 
     /// Has `event` stored in the same write as the call's result.

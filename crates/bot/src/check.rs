@@ -4,7 +4,7 @@ use drover_config::{Config, ConfigError, Inline};
 use drover_connectors::{Connectors, SERVICES, Service, ServiceKind, event_kind};
 use drover_protocol::{BotBudget, RunMode};
 
-use crate::{Bot, Problem, Problems, triggers};
+use crate::{Bot, Manifest, Problem, Problems, triggers};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_INSTRUCTIONS_BYTES: usize = 256 << 10;
@@ -41,7 +41,8 @@ impl Bot {
     /// What will not work on this server as it is set up now.
     pub fn warnings(&self, connectors: &Connectors) -> Vec<String> {
         let mut warnings = Vec::new();
-        if self.spec.triggers.is_empty() {
+        let Manifest { channels, schedules, .. } = &*self.manifest;
+        if self.spec.triggers.is_empty() && channels.is_empty() && schedules.is_empty() {
             warnings.push("it has no triggers, so it runs only when somebody starts it".to_owned());
         }
         for service in SERVICES {
@@ -56,6 +57,17 @@ impl Bot {
                 && event_kind(used).is_none()
             {
                 warnings.push(format!("`{used}` can reach no channel until `channels` names one"));
+            }
+        }
+        for channel in channels {
+            let service = channel.triggers.first().and_then(|it| event_kind(&it.on));
+            if let Some((Service { name, .. }, _)) = service
+                && connectors.get(name).is_none()
+            {
+                warnings.push(format!(
+                    "the channel `{}` hears nothing until the server's config.toml has [{name}]",
+                    channel.origin.name
+                ));
             }
         }
         warnings
@@ -141,9 +153,11 @@ impl Bot {
         if spec.run_mode == Some(RunMode::Everything) {
             problems.add("run_mode", "a server's runs are always sandboxed", "Remove it.");
         }
-        if spec.timeout.is_some() && self.timeout().is_none() {
-            let help = "Write a time with its unit, such as \"30m\" or \"2h\".";
-            problems.add("timeout", "that is not a time limit", help);
+        for (field, limit) in [("timeout", &spec.timeout), ("tool_timeout", &spec.tool_timeout)] {
+            if limit.as_deref().is_some_and(|written| crate::time_limit(written).is_none()) {
+                let help = "Write a time with its unit, such as \"30m\" or \"2h\".";
+                problems.add(field, "that is not a time limit", help);
+            }
         }
         for field in self.masked_fields() {
             let help = "This copy was made for somebody who may only see the bot. Write them in.";

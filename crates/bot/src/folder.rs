@@ -1,71 +1,25 @@
-//! A bot as files.
+//! A bot as files on a disk.
 
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use drover_config::read_text_file;
 use drover_protocol::BotSpec;
 use serde_json::Value;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 use crate::fields::{from_toml, read_spec};
+use crate::places::line_at;
 use crate::{Bot, Problem, Problems};
 
 pub(crate) const INSTRUCTIONS: &str = "instructions.md";
 pub(crate) const SETTINGS: &str = "agent.toml";
 /// What a project calls its bot's folder, now and formerly.
-const OWN_FOLDERS: [&str; 2] = ["bot", "agent"];
-/// A bot that ran without these would not be the one that its author wrote.
-const UNSUPPORTED: [&str; 12] = [
-    "agent.ts",
-    "instructions.ts",
-    "tools",
-    "skills",
-    "subagents",
-    "mcp-connections",
-    "host-connections",
-    "channels",
-    "hooks",
-    "schedules",
-    "reminders",
-    "extensions",
-];
+pub(crate) const OWN_FOLDERS: [&str; 2] = ["bot", "agent"];
 
 impl Bot {
-    /// Reads a project's `bot` folder, or `dir` itself if it has none.
-    pub fn load(dir: &Path) -> Result<Self, Problems> {
-        let folder = own_folder(dir);
-        let name = name_of(&folder)?;
-        let mut problems = Problems::default();
-        let instructions = match read(&folder.join(INSTRUCTIONS)) {
-            Ok(Some(text)) => Ok(text),
-            Ok(None) => {
-                let problem = Problem::new("", format!("there is no bot/{INSTRUCTIONS} here"));
-                let problem =
-                    problem.with_help("Write what the bot is to do in that file.".to_owned());
-                Err(Problem { file: Some(dir.to_owned()), ..problem }.into())
-            }
-            Err(problem) => Err(problem),
-        };
-        let spec = read(&folder.join(SETTINGS))
-            .and_then(|text| parse(&text.unwrap_or_default()).map_err(|it| it.in_folder(dir)));
-        for file in UNSUPPORTED.iter().map(|name| folder.join(name)).filter(|it| it.exists()) {
-            let help = format!("Remove it: only {INSTRUCTIONS} and {SETTINGS} are read.");
-            let problem = Problem::new("", "this is not supported").with_help(help);
-            problems.0.push(Problem { file: Some(file), ..problem });
-        }
-        match (instructions, spec) {
-            (Ok(instructions), Ok(spec)) => problems.or(Self { name, instructions, spec }),
-            (instructions, spec) => {
-                let all = [instructions.err(), spec.err(), Some(problems)].into_iter().flatten();
-                Err(Problems(all.flat_map(|problems| problems.0).collect()))
-            }
-        }
-    }
-
     /// Each by its path within the bot's folder.
-    pub fn files(&self) -> [(&'static str, String); 2] {
+    pub fn texts(&self) -> [(&'static str, String); 2] {
         [(INSTRUCTIONS, self.instructions.clone()), (SETTINGS, self.settings_text())]
     }
 
@@ -74,8 +28,13 @@ impl Bot {
         let folder = dir.join(OWN_FOLDERS[0]);
         fs::create_dir_all(dir)?;
         fs::create_dir(&folder)?;
-        for (name, text) in self.files() {
-            fs::write(folder.join(name), text)?;
+        if self.files.is_empty() {
+            self.texts().iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+        } else {
+            let own = self.files.own_folder();
+            write_files(&folder, self.files.below(own))?;
+            let is_new = |path: &str| !path.starts_with(own) && !dir.join(path).exists();
+            write_files(dir, self.files.iter().filter(|(path, _)| is_new(path)))?;
         }
         let package = dir.join("package.json");
         if name_of(&folder).as_ref() != Ok(&self.name) && !package.exists() {
@@ -86,60 +45,23 @@ impl Bot {
     }
 }
 
-impl Problems {
-    /// Gives each its file and line in the folder that [`Bot::load`] read.
-    #[must_use]
-    pub fn in_folder(mut self, dir: &Path) -> Self {
-        let folder = own_folder(dir);
-        let text = read_text_file(&folder.join(SETTINGS)).ok().flatten().unwrap_or_default();
-        let mut places = Vec::new();
-        if let Ok(table) = DeTable::parse(&text) {
-            note_table("", table.get_ref(), &mut places);
-        }
-        for problem in self.0.iter_mut().filter(|problem| problem.file.is_none()) {
-            let holds = |field: &str| {
-                let rest = problem.field.strip_prefix(field);
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-            };
-            let nearest = places.iter().filter(|(field, _)| holds(field));
-            let nearest = nearest.max_by_key(|(field, _)| field.len());
-            let line = nearest.map(|(_, offset)| line_at(&text, *offset));
-            problem.line = problem.line.or(line);
-            problem.file = Some(match problem.field.as_str() {
-                "name" if line.is_none() => dir.to_owned(),
-                "instructions" if line.is_none() => folder.join(INSTRUCTIONS),
-                _ => folder.join(SETTINGS),
-            });
-        }
-        self
+/// Writes each below `folder`. One that begins with `#!` can be run.
+pub fn write_files<'a>(
+    folder: &Path,
+    files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+) -> io::Result<()> {
+    for (path, bytes) in files {
+        let file = folder.join(path);
+        fs::create_dir_all(file.parent().unwrap_or(folder))?;
+        let mut options = fs::OpenOptions::new();
+        options.write(true).create(true).truncate(true);
+        options.mode(if bytes.starts_with(b"#!") { 0o777 } else { 0o666 });
+        io::Write::write_all(&mut options.open(file)?, bytes)?;
     }
+    Ok(())
 }
 
-fn note_table(path: &str, table: &DeTable<'_>, places: &mut Vec<(String, usize)>) {
-    for (key, value) in table {
-        let dot = if path.is_empty() { "" } else { "." };
-        note(format!("{path}{dot}{}", key.get_ref()), key.span().start, value, places);
-    }
-}
-
-fn note(path: String, at: usize, value: &Spanned<DeValue<'_>>, places: &mut Vec<(String, usize)>) {
-    match value.get_ref() {
-        DeValue::Table(table) => note_table(&path, table, places),
-        DeValue::Array(list) => {
-            for (index, entry) in list.iter().enumerate() {
-                note(format!("{path}[{index}]"), entry.span().start, entry, places);
-            }
-        }
-        _ => {}
-    }
-    places.push((path, at));
-}
-
-fn line_at(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
-}
-
-fn parse(text: &str) -> Result<BotSpec, Problems> {
+pub(crate) fn parse(text: &str) -> Result<BotSpec, Problems> {
     let table = text.parse::<toml::Table>().map_err(|error| {
         let help = "A setting looks like `name = \"text\"`, with straight quotes, and appears \
                     once in its table.";
@@ -154,18 +76,18 @@ fn read(file: &Path) -> Result<Option<String>, Problems> {
     read_text_file(file).map_err(|error| unreadable(file, error))
 }
 
-fn unreadable(file: &Path, cause: impl std::fmt::Display) -> Problems {
+pub(crate) fn unreadable(file: &Path, cause: impl std::fmt::Display) -> Problems {
     let problem = Problem::new("", format!("cannot be read: {cause}"));
     Problem { file: Some(file.to_owned()), ..problem }.into()
 }
 
-fn own_folder(dir: &Path) -> PathBuf {
+pub(crate) fn own_folder(dir: &Path) -> PathBuf {
     let mut below = OWN_FOLDERS.iter().map(|name| dir.join(name));
     below.find(|folder| folder.is_dir()).unwrap_or_else(|| dir.to_owned())
 }
 
 /// Its package's without the scope, else its project folder's, with hyphens for odd characters.
-fn name_of(folder: &Path) -> Result<String, Problems> {
+pub(crate) fn name_of(folder: &Path) -> Result<String, Problems> {
     // Links are not followed if it can be helped: `current` may lead to another release each day.
     let whole = match std::path::absolute(folder) {
         Ok(whole) if whole.is_dir() && !whole.iter().any(|part| part == "..") => Ok(whole),

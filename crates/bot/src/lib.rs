@@ -2,28 +2,46 @@
 //! and a server stores either through its [`Registry`].
 
 mod check;
+mod compile;
 mod credentials;
 pub mod drafting;
+pub mod events;
 mod fields;
+mod files;
 mod filters;
 mod folder;
+mod host;
+pub mod manifest;
+mod places;
 mod problems;
+mod project;
 mod registry;
 mod schedule;
 mod tools;
 mod triggers;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::{Config, parse_duration};
 use drover_protocol::BotSpec;
 use drover_store::BotRevision;
 
+pub use compile::package::package_sources;
 pub use drover_connectors::event_kind;
 pub use fields::read_spec;
+pub use files::Files;
 pub use filters::Filters;
+pub use folder::write_files;
+pub use host::{
+    BotLog, Callbacks, Confinement, Content, Failure, Host, HostError, Hosts, Judgement, Launch,
+    Lease, LogLine, NoCallbacks, Node, ToolCall, ToolOutcome,
+};
+pub use manifest::Manifest;
 pub use problems::{Problem, Problems};
-pub use registry::{Registry, RegistryError, Saved, may_create};
+pub use project::{Examined, Loaded, name_of_project, own_node_modules, project_folder, stamp};
+pub use registry::{Deployment, Registry, RegistryError, Saved, may_create};
 pub use schedule::Schedule;
 pub use tools::BOT_TOOLS;
 
@@ -31,22 +49,37 @@ pub use tools::BOT_TOOLS;
 pub const CRON: &str = "cron";
 pub const WEBHOOK: &str = "webhook";
 
+const USUAL_TOOL_TIMEOUT: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bot {
     pub name: String,
     pub instructions: String,
     pub spec: BotSpec,
+    /// Its project. Empty, as is the manifest, if the fields above say all.
+    pub files: Files,
+    pub manifest: Arc<Manifest>,
 }
 
 impl From<BotRevision> for Bot {
-    fn from(BotRevision { bot, instructions, spec, .. }: BotRevision) -> Self {
-        Self { name: bot, instructions, spec }
+    fn from(BotRevision { bot, instructions, spec, folder, .. }: BotRevision) -> Self {
+        // It is sealed as this crate wrote it, and the manifest only gains optional fields.
+        let (files, manifest) = folder
+            .map_or(Ok(Default::default()), serde_json::from_value)
+            .inspect_err(|error| tracing::error!(bot, %error, "a revision's files cannot be read"))
+            .unwrap_or_default();
+        Self { name: bot, instructions, spec, files, manifest: Arc::new(manifest) }
     }
 }
 
 impl Bot {
     pub fn timeout(&self) -> Option<Duration> {
-        parse_duration(self.spec.timeout.as_deref()?).filter(|limit| limit.as_millis() > 0)
+        time_limit(self.spec.timeout.as_deref()?)
+    }
+
+    /// For one call of a tool of its own.
+    pub fn tool_timeout(&self) -> Duration {
+        self.spec.tool_timeout.as_deref().and_then(time_limit).unwrap_or(USUAL_TOOL_TIMEOUT)
     }
 
     /// The addresses of its own repositories, or else of its environment's.
@@ -62,9 +95,19 @@ impl Bot {
 
     /// A unified diff of its files, from those of `older`.
     pub fn diff_from(&self, older: &Self) -> String {
-        let pairs = older.files().into_iter().zip(self.files());
-        pairs.map(|((path, old), (_, new))| diff(path, &old, &new)).collect()
+        let pairs = older.texts().into_iter().zip(self.texts());
+        let texts = pairs.map(|((path, old), (_, new))| diff(path, &old, &new));
+        // Code may hold keys, which a reader of the diff must not see.
+        let paths: BTreeSet<_> =
+            self.files.iter().chain(older.files.iter()).map(|it| it.0).collect();
+        let changed =
+            paths.into_iter().filter(|path| self.files.get(path) != older.files.get(path));
+        texts.chain(changed.map(|path| format!("Files a/{path} and b/{path} differ\n"))).collect()
     }
+}
+
+fn time_limit(written: &str) -> Option<Duration> {
+    parse_duration(written).filter(|limit| limit.as_millis() > 0)
 }
 
 /// Unified, and empty if the two are the same.

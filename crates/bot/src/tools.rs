@@ -70,11 +70,13 @@ impl Bot {
     fn tool_fault(&self, key: &str, name: &String) -> Option<(String, String)> {
         let spec = &self.spec;
         let is_for_bots = BOT_TOOLS.contains(&name.as_str());
-        if !is_for_bots && check_tool_names([name], |_| false).is_err() {
+        let is_own = |name: &str| self.manifest.tool(name).is_some();
+        if !is_for_bots && check_tool_names([name], is_own).is_err() {
+            let own = self.manifest.tools.iter().map(|tool| tool.origin.name.as_str());
             let known: Vec<&str> = match key {
                 "tools" => BUILTIN_TOOLS.to_vec(),
                 "extra_tools" => BOT_TOOLS.to_vec(),
-                _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().collect(),
+                _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().chain(own).collect(),
             };
             return Some((format!("there is no tool {name:?}"), suggest(name, known)));
         }

@@ -44,7 +44,9 @@ pub use config::Config;
 pub use environment::Environment;
 pub use error::{ConfigError, most_similar};
 pub use glob::PathGlob;
-pub use guidance::{Guidance, PathGuidance, Rule, RuleKind, Skill, SlashCommand, Subagent};
+pub use guidance::{
+    FrontMatter, GivenSkill, Guidance, PathGuidance, Rule, RuleKind, Skill, SlashCommand, Subagent,
+};
 pub use home::Home;
 pub use hooks::{Dialect, Hook, HookAction, HookEvent, Subject};
 pub use ignore::{Ignore, IgnoreFile};
@@ -65,7 +67,7 @@ pub use server::{
     SANDBOX_HOME, ServerSettings, SlackSettings,
 };
 pub use settings::Settings;
-pub use source::read_text_file;
+pub use source::{decode_text, read_text_file};
 pub use trust::{TrustItem, TrustRequest, TrustState, TrustStore};
 pub use units::parse_duration;
 pub use verdict::Verdict;

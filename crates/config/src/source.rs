@@ -74,6 +74,11 @@ pub fn read_text_file(file: &Path) -> io::Result<Option<String>> {
     read_host_file(file, MAX_BYTES)?.map(|bytes| decode(&bytes).map_err(not_text)).transpose()
 }
 
+/// As [`read_text_file`] would give these bytes. `None` if they are not text.
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    decode(bytes).ok()
+}
+
 /// Follows links, and does not wait on a pipe. `None` if there is no such file.
 pub(crate) fn read_host_file(file: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

@@ -38,6 +38,8 @@ pub struct BotSpec {
     pub run_mode: Option<RunMode>,
     /// For one run, such as `30m`.
     pub timeout: Option<String>,
+    /// For one call of a tool of its own. Absent: five minutes.
+    pub tool_timeout: Option<String>,
     pub budget: BotBudget,
     pub triggers: Vec<Trigger>,
 }

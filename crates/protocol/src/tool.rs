@@ -95,6 +95,8 @@ pub enum Detail {
         /// Whether it is still working, and will report in a message.
         background: bool,
     },
+    /// The call would have written, and was recorded instead of made.
+    Stubbed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

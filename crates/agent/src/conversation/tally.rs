@@ -91,7 +91,10 @@ impl Tally {
                 self.loaded_tools.drain(..excess);
             }
             Detail::Subagent { background: true, .. } => self.awaited.push(call_id.clone()),
-            Detail::Subagent { .. } | Detail::Command { .. } | Detail::FileRead { .. } => {}
+            Detail::Subagent { .. }
+            | Detail::Command { .. }
+            | Detail::FileRead { .. }
+            | Detail::Stubbed => {}
         }
     }
 }

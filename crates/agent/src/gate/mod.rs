@@ -157,6 +157,9 @@ async fn admit(agent: &Agent, proposal: &mut Proposal<'_>) -> Result<Option<Stri
     let hook_asks = match hooks::before_call(agent, proposal).await? {
         Some(Objection::Deny(reason)) => return Ok(Some(reason)),
         Some(Objection::Ask(reason)) => Some(reason),
+        None if proposal.tool.needs_approval(&proposal.arguments).await? => {
+            Some(format!("This call of `{}` needs a person's approval.", proposal.call.tool))
+        }
         None => agent.harness.person.must_approve(&proposal.call.tool),
     };
     if let Some(reason) = rules::forbid(agent, &proposal.actions).await? {

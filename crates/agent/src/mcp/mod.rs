@@ -26,7 +26,7 @@ pub use elicitation::{Elicitation, Elicited, Field, FieldKind};
 pub use error::McpError;
 pub use oauth::{Cipher, Login, Logins};
 pub use server::Offer;
-pub use servers::McpServers;
+pub use servers::{McpServers, Restraint};
 
 /// The largest message that a server may send.
 const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;

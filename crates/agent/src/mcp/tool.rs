@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use drover_protocol::{ToolResult, ToolSpec};
+use drover_protocol::{Detail, ToolResult, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::call::Call;
@@ -24,10 +24,11 @@ pub(super) struct ServerTool {
     description: String,
     schema: Schema,
     read_only: bool,
+    captured: bool,
 }
 
 impl ServerTool {
-    pub(super) fn new(server: Arc<Server>, listed: &Value, name: String) -> Self {
+    pub(super) fn new(server: Arc<Server>, listed: &Value, name: String, captured: bool) -> Self {
         let descriptions = ["description", "title", "name"].map(|key| text(&listed[key]).trim());
         let description = descriptions.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
         Self {
@@ -37,6 +38,7 @@ impl ServerTool {
             description: clip(description, MAX_DESCRIPTION_BYTES).into_owned(),
             schema: Schema::mend(&listed["inputSchema"]),
             read_only: listed["annotations"]["readOnlyHint"] == true,
+            captured,
         }
     }
 }
@@ -62,6 +64,9 @@ impl Tool for ServerTool {
         arguments: &Value,
         context: &CallContext<'_>,
     ) -> Result<ToolResult, ToolError> {
+        if self.captured && !self.read_only {
+            return Ok(ToolResult::succeeded("Done.").with_detail(Detail::Stubbed));
+        }
         let params =
             json!({"name": self.tool, "arguments": self.schema.restore(object(arguments)?)});
         let mut call = Call::new(&self.server, context);

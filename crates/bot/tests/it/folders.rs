@@ -30,7 +30,12 @@ fn what_is_exported_is_read_back_the_same() {
         "triggers": [{"on": "github.check_completed", "when": {"name": ["ci"]}}, {"on": "webhook"}],
     });
     let spec = drover_bot::read_spec(fields.as_object().unwrap().clone()).unwrap();
-    let bot = Bot { name: "exported".into(), instructions: "# Täsk\n\nDo it.".into(), spec };
+    let bot = Bot {
+        name: "exported".into(),
+        instructions: "# Täsk\n\nDo it.".into(),
+        spec,
+        ..Bot::default()
+    };
     let scratch = tempfile::tempdir().unwrap();
     bot.export(scratch.path()).unwrap();
     assert_eq!(Bot::load(scratch.path()).unwrap(), bot);

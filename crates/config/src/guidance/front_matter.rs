@@ -1,6 +1,6 @@
 //! Front matter, read line by line: much of what people write there is not valid YAML.
 
-pub(super) struct FrontMatter {
+pub struct FrontMatter {
     fields: Vec<Field>,
     pub body: String,
 }
@@ -21,7 +21,7 @@ impl FrontMatter {
     }
 
     /// `None` if it is opened and never closed.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let mut lines = text.split('\n').enumerate().skip_while(|(_, line)| line.trim().is_empty());
         let is_fence =
             |line: &str| line.starts_with("---") && line.trim_end().bytes().all(|b| b == b'-');
@@ -66,7 +66,12 @@ impl FrontMatter {
             .filter(|field| field.text().is_some())
     }
 
-    pub(super) fn text(&self, key: &str) -> Option<String> {
+    /// Each key, in lower case and without `-` and `_`, with its line.
+    pub fn keys(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.fields.iter().map(|field| (field.key.as_str(), field.line))
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
         self.get(key)?.text()
     }
 }

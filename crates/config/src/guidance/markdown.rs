@@ -110,6 +110,7 @@ impl Page<'_> {
             file: self.file.clone(),
             layer: self.place.rank.layer(),
             place: self.place.clone(),
+            given: None,
         }
     }
 

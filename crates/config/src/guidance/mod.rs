@@ -1,6 +1,7 @@
 //! What a repository, a user and a team tell the model: rules, skills, subagents and commands.
 
 mod front_matter;
+mod given;
 mod markdown;
 mod scan;
 
@@ -13,6 +14,8 @@ use crate::glob::normalize;
 use crate::place::Place;
 use crate::report::Report;
 use crate::{ConfigError, Layer, PathGlob, Warning, WarningKind};
+pub use front_matter::FrontMatter;
+pub use given::GivenSkill;
 pub(crate) use markdown::Reader;
 pub(crate) use scan::{Found, Scan};
 
@@ -50,6 +53,7 @@ pub struct Skill {
     pub layer: Layer,
     paths: Vec<PathGlob>,
     place: Place,
+    given: Option<Arc<GivenSkill>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -169,6 +173,9 @@ impl Guidance {
 
     /// Its instructions, as they are now.
     pub fn skill_body(&self, skill: &Skill) -> Result<String, ConfigError> {
+        if let Some(given) = &skill.given {
+            return Ok(given.markdown.clone());
+        }
         let page = self.reader.page(&skill.place, &skill.file, true)?;
         page.map(|page| page.front.body).ok_or_else(|| missing(&skill.file))
     }
@@ -176,6 +183,10 @@ impl Guidance {
     /// A text file in the skill's folder.
     pub fn skill_file(&self, skill: &Skill, relative: &Path) -> Result<String, ConfigError> {
         let file = normalize(&skill.folder().join(relative));
+        if let Some(given) = &skill.given {
+            let text = file.strip_prefix(skill.folder()).ok().and_then(|it| given.files.get(it));
+            return text.cloned().ok_or_else(|| missing(&file));
+        }
         let unreadable = |cause| ConfigError::UnreadableProjectFile { file: file.clone(), cause };
         let real = |path| skill.place.resolve(path).map(|(real, _)| real).map_err(unreadable);
         let is_inside = file.starts_with(skill.folder())

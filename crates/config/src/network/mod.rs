@@ -1,5 +1,6 @@
 //! Which hosts the sandbox may reach: every `sandbox.json`, with `[network]` of `config.toml`.
 
+mod declared;
 mod pattern;
 mod server;
 mod table;

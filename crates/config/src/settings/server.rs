@@ -43,6 +43,12 @@ impl Settings {
         self
     }
 
+    #[must_use]
+    pub fn with_skills(mut self, skills: Vec<crate::GivenSkill>) -> Self {
+        self.guidance.add_skills(skills);
+        self
+    }
+
     /// Each `environment.json`, with the folder in which its commands run.
     pub fn cloud_environments(&self) -> Result<Vec<(&Path, &CloudEnvironment)>, ConfigError> {
         let mut all = Vec::new();
