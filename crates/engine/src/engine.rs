@@ -79,6 +79,10 @@ impl Engine {
         Ok(engine)
     }
 
+    pub fn runner(&self) -> &CloudRunner {
+        &self.0.runner
+    }
+
     pub fn store(&self) -> &Store {
         self.0.runner.store()
     }

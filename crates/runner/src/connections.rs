@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use drover_agent::{Log, LogError, Notices, Person};
-use drover_config::{Always, Settings};
+use drover_config::{Always, NetworkPolicy, Settings};
 use drover_protocol::{ApprovalId, EventBody, Question, RunMode, Subject};
 use drover_sandbox::{Answer, Egress, Refusal, Spec};
 
@@ -21,8 +21,12 @@ pub(crate) struct Audience {
 
 impl Connections {
     pub(crate) fn egress(&self, settings: &Settings, spec: &Spec) -> Egress {
+        self.egress_under(settings.network().clone(), spec)
+    }
+
+    pub(crate) fn egress_under(&self, policy: NetworkPolicy, spec: &Spec) -> Egress {
         let audience = Arc::clone(&self.0);
-        Egress::new(settings.network().clone(), spec, move |refusal| {
+        Egress::new(policy, spec, move |refusal| {
             let audience = Arc::clone(&audience);
             Box::pin(async move {
                 match audience.get() {

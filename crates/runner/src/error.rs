@@ -32,6 +32,8 @@ pub enum RunError {
     Checkout(#[from] WorkspaceError),
     #[error(transparent)]
     Cloud(#[from] CloudError),
+    #[error(transparent)]
+    Bot(#[from] drover_bot::HostError),
     #[error("the agent's owner may no longer use {0}")]
     NotGranted(String),
     #[error("the workspace was not ready after {0:?}")]
@@ -61,6 +63,7 @@ impl RunError {
         Some(match self {
             Self::Config(error) => return error.help(),
             Self::Model(error) => return error.help(),
+            Self::Bot(error) => return error.help(),
             Self::Sandbox(error) => return error.help(),
             Self::Store(error) => return error.help(),
             Self::Checkout(error) => return error.help(),
@@ -97,7 +100,7 @@ impl RunError {
             Self::Store(error) => {
                 matches!(error, StoreError::NoSuchAgent(_) | StoreError::AmbiguousAgent(_))
             }
-            Self::Sandbox(_) | Self::Log(_) | Self::Lock { .. } => false,
+            Self::Sandbox(_) | Self::Bot(_) | Self::Log(_) | Self::Lock { .. } => false,
             Self::Checkout(error) => error.is_usage(),
             Self::Cloud(_) | Self::Setup { .. } | Self::Interrupted => false,
             _ => true,

@@ -29,18 +29,23 @@ mod settings;
 mod worktree;
 
 pub use best_of::{Candidate, Check, Contest, Stage, Standing};
+pub use bots::{Envoy, EnvoyError, GitHubRequest, Keys};
 pub use bots::Visitor;
+pub use bots::code::{BotServices, McpRequest, ToolCaller};
+pub use bots::recognise;
 pub use checkup::{Checkup, Finding};
 pub use claim::is_working;
 pub use cloud::{CloudRunner, Rejection};
 pub use drover_agent::{
-    Approver, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Login, Logins, McpError, Offer,
+    Approver, Log, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Login, Logins, McpError, Offer,
     Steering, ToolHost,
 };
 pub use error::RunError;
 pub use image::{BadImage, image_part};
 pub use mcp::survey_mcp;
+pub use models::ModelSource;
 pub use moving::{Arrival, Pulled, pack};
+pub use outbox::lane_of_topic;
 pub use request::{Attendant, RunReport, RunRequest, Target};
 pub use runner::Runner;
 pub use sealed::{Sealed, Sight};

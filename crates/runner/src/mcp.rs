@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_agent::{
     Agent, CustomTool, CustomTools, Ending, Harness, Log, LogError, Logins, McpError, McpServers,
-    Offer, Sandboxes, Steering, ToolSource,
+    Offer, Restraint, Sandboxes, Steering, ToolSource,
 };
 use drover_config::{Config, Home, McpServer, Settings};
 use drover_protocol::{AgentId, AgentMode, EventBody, Failure, FailureCode, Outcome};
@@ -29,7 +29,11 @@ pub(crate) struct Run<'a> {
 
 impl Mcp {
     pub(crate) fn new(logins: Logins, settings: &Arc<Settings>) -> Self {
-        Self(Arc::new(McpServers::new(Arc::clone(settings), logins)), Vec::new())
+        Self::restrained(logins, settings, Restraint::default())
+    }
+
+    pub(crate) fn restrained(logins: Logins, settings: &Arc<Settings>, by: Restraint) -> Self {
+        Self(Arc::new(McpServers::new(Arc::clone(settings), logins).restrained(by)), Vec::new())
     }
 
     pub(crate) fn with_custom(self, tools: Vec<CustomTool>) -> Self {

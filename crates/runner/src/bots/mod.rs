@@ -1,7 +1,9 @@
 //! What a bot's run has beyond any other: its instructions and tools, what it must achieve, and
 //! whom it tells.
 
+pub(crate) mod code;
 mod ending;
+mod envoy;
 mod privacy;
 mod report;
 mod require;
@@ -13,15 +15,18 @@ use std::sync::Arc;
 
 use drover_agent::{Meter, ToolSource};
 use drover_bot::Bot;
+use drover_config::Settings;
 use drover_protocol::{Assignment, BotScope, CheckState, UserId};
 use drover_store::{BotRun, Origin, RunRecord, StoreError};
 use drover_workspace::Workspace;
 
+pub use self::envoy::{Envoy, EnvoyError, GitHubRequest, Keys};
 pub use self::privacy::Visitor;
+pub use self::review::identity::recognise;
 pub(crate) use self::review::without_anchors;
 pub(crate) use self::telling::MAX_BODY_CHARACTERS;
 use self::tools::Kit;
-use crate::CloudRunner;
+use crate::{CloudRunner, RunError};
 use crate::budget::StoredBudget;
 use crate::cloud::Job;
 use crate::memory::Memory;
@@ -62,7 +67,13 @@ impl CloudRunner {
             was_delivered: self.store().was_delivered(&run.id).await?,
         };
         self.store().enrol_bot_run(&assignment.bot, &run).await?;
-        Ok(Some(Arc::new(self.duty(run, assignment).await?)))
+        let duty = self.duty(run, assignment).await?;
+        let manifest = &duty.bot.manifest;
+        if !manifest.hooks.is_empty() || manifest.channels.iter().any(|it| !it.events.is_empty()) {
+            self.store().add_hearing(&duty.run.agent_id, &duty.run.run_id).await?;
+            self.hearing_added().notify_one();
+        }
+        Ok(Some(Arc::new(duty)))
     }
 
     async fn duty(&self, run: BotRun, assignment: Assignment) -> Result<Duty, StoreError> {
@@ -87,10 +98,13 @@ impl CloudRunner {
         job: &Arc<Job>,
         duty: &Arc<Duty>,
         workspace: &Arc<Workspace>,
-    ) -> Result<Equipment, StoreError> {
+        settings: &Settings,
+    ) -> Result<Equipment, RunError> {
         let (store, assignment) = (self.store(), &duty.assignment);
         let kit = Kit::new(self.clone(), job.clone(), duty.clone(), workspace.clone());
         let mut sources = vec![kit.into_source()];
+        let beside = workspace.spec([]).settings(settings);
+        sources.extend(self.folder_tools(job, duty, &beside).await?);
         if duty.bot.tools().contains("memory") {
             sources.push(Arc::new(Memory::open(store.clone(), assignment, &job.run.id).await?));
         }

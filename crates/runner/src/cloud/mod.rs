@@ -21,7 +21,7 @@ use drover_protocol::{EventBody, Failure, FailureCode, Outcome, RunId, SandboxLe
 use drover_sandbox::SERVER_WORKSPACE;
 use drover_store::{Cloud, RunRecord, RunStatus, Sender, Store, StoreError};
 use drover_workspace::Workspaces;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 
 pub use self::admission::Rejection;
@@ -38,15 +38,17 @@ use crate::mcp::Mcp;
 use crate::opening::close;
 use crate::outbox::{Mailbox, Outbox};
 use crate::redact::Redactor;
-use crate::{Attendant, RunError, Runner};
+use crate::{Attendant, BotServices, RunError, Runner};
 
 /// Clones share everything.
 #[derive(Clone)]
 pub struct CloudRunner {
-    runner: Arc<Runner>,
+    pub(crate) runner: Arc<Runner>,
     workspaces: Workspaces,
     outbox: Outbox,
     pub(crate) bot_run_ended: Arc<Notify>,
+    pub(crate) bot_services: Arc<SetOnce<Arc<dyn BotServices>>>,
+    hearing_added: Arc<Notify>,
 }
 
 /// What an attempt knows before it has a workspace.
@@ -73,6 +75,8 @@ impl CloudRunner {
             workspaces: Workspaces::with_tokens(runner.home(), runner.config(), Some(tokens)),
             outbox: Outbox::new(runner.store().clone(), connectors),
             bot_run_ended: Arc::default(),
+            bot_services: Arc::default(),
+            hearing_added: Arc::default(),
             runner,
         }
     }
@@ -147,8 +151,12 @@ impl CloudRunner {
         }
         let mut secrets = Secrets::of_run(store, &cloud, &run).await?;
         if let Some(duty) = &duty {
-            let servers = secrets.confidential.mcp_servers.get_or_insert_default();
-            servers.extend(duty.bot.spec.mcp_servers.clone());
+            match self.bot_servers(duty, &run.agent_id).await {
+                Ok(own) => secrets.confidential.mcp_servers.get_or_insert_default().extend(own),
+                Err(cause) => {
+                    return self.close(&run, conversation, cannot_start(cause), &attendant).await;
+                }
+            }
         }
         let redactor = Arc::new(secrets.redactor());
 
@@ -229,15 +237,17 @@ impl CloudRunner {
 
         let workspace = Arc::new(ready.workspace);
         let Equipment { sources, budget, asked_about } = match &job.duty {
-            Some(duty) => self.equip(job, duty, &workspace).await?,
+            Some(duty) => self.equip(job, duty, &workspace, &ready.settings).await?,
             None => Equipment {
                 sources: Vec::new(),
                 budget: Arc::new(Budget::new(job.run.options.limits, job.run.spend)),
                 asked_about: Vec::new(),
             },
         };
+        let restraint = job.duty.as_ref().map(|duty| duty.restraint()).unwrap_or_default();
+        let secrets = (!restraint.captured).then(|| job.secrets.describe());
         let pushing = job.pushes_at_end().then(|| PUSHING.to_owned());
-        let briefing = [Some(workspace.description()), pushing, Some(job.secrets.describe())];
+        let briefing = [Some(workspace.description()), pushing, secrets];
         let inbox = Arc::new(StoredQuestions { server: self.clone(), job: Arc::clone(job) });
         let mut options = job.run.options.clone();
         let worked_ms = worked_ms(self.store(), &job.run).await?;
@@ -254,7 +264,7 @@ impl CloudRunner {
                 may_leave_sandbox: false,
             },
             briefing: briefing.into_iter().flatten().collect::<Vec<_>>().join("\n"),
-            mcp: Mcp::new(self.logins(job.cloud.owner), &ready.settings),
+            mcp: Mcp::restrained(self.logins(job.cloud.owner), &ready.settings, restraint),
             granted: Vec::new(),
             sources,
             person: Person::away(inbox, Arc::clone(&ready.settings)).asked_about(asked_about),
@@ -272,6 +282,7 @@ impl CloudRunner {
             advise(outcome, &job.run.options);
             events.extend(self.save(job, &workspace, outcome).await?);
         }
+        drop(ready.shelf);
         if let Some(workspace) = Arc::into_inner(workspace) {
             workspace.close().await;
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_agent::{Log, Models, Place, Sandboxes};
 use drover_config::{Inline, Layer, MachineSettings, Settings};
 use drover_protocol::{AgentMode, EventBody, RunMode, SandboxLevel, UserId};
-use drover_sandbox::Sandbox;
+use drover_sandbox::{Expect, Sandbox};
 use drover_store::StoreError;
 use drover_workspace::{Order, Workspace};
 use futures_util::FutureExt;
@@ -15,7 +15,11 @@ use tokio::sync::mpsc;
 use super::{CloudRunner, Job};
 use crate::RunError;
 use crate::attempt::{unenforced, warning};
+use crate::bots::code::{Shelf, seed, skills};
 use crate::connections::Connections;
+
+/// To tell whether the model has worked in an agent yet.
+const RUNS_LOOKED_AT: u32 = 100;
 
 pub(super) struct Ready {
     pub(super) workspace: Workspace,
@@ -24,6 +28,7 @@ pub(super) struct Ready {
     pub(super) models: Models,
     pub(super) sandboxes: Sandboxes,
     pub(super) connections: Connections,
+    pub(super) shelf: Arc<Shelf>,
     /// To be stored before the first step.
     pub(super) events: Vec<EventBody>,
 }
@@ -53,16 +58,27 @@ impl CloudRunner {
         let (models, of_models) = catalogue.around(main, config, &settings, run_mode)?;
 
         let connections = Connections::default();
-        let sandboxes = start_sandboxes(job, &workspace, &settings, &connections).await?;
+        let shelf = Arc::new(self.shelf(job.duty.as_ref().map(|duty| &duty.bot)).await?);
+        let sandboxes = start_sandboxes(job, &workspace, &settings, &connections, &shelf).await?;
+        let of_seeding = match &job.duty {
+            Some(duty) if !duty.bot.workspace_files().is_empty() => {
+                let runs = self.store().runs(&job.run.agent_id, None, RUNS_LOOKED_AT).await?;
+                let is_new = runs.iter().all(|run| run.spend.usage.total() == 0);
+                seed(&duty.bot, sandboxes.agent(), is_new).await
+            }
+            _ => Vec::new(),
+        };
         let warnings = [
             workspace.warnings().to_vec(),
             sandboxes.agent().warnings().to_vec(),
-            unenforced(&settings, SandboxLevel::Full),
+            unenforced(&settings, SandboxLevel::Full, job.run.options.source),
             of_models,
+            of_seeding,
+            put_files(job, sandboxes.agent()).await,
             workspace.start(sandboxes.agent()).await?,
         ];
         let events = warnings.concat().into_iter().map(warning).collect();
-        Ok(Ready { workspace, settings, run_mode, models, sandboxes, connections, events })
+        Ok(Ready { workspace, settings, run_mode, models, sandboxes, connections, shelf, events })
     }
 
     /// A grant may have been revoked since the run was accepted.
@@ -130,7 +146,9 @@ impl CloudRunner {
         workspace: &Workspace,
     ) -> Result<Settings, RunError> {
         let mcp_servers = job.secrets.confidential.mcp_servers.clone().unwrap_or_default();
-        let inline = Inline { mcp_servers, subagents: job.cloud.spec.subagents.clone() };
+        let mut subagents = job.cloud.spec.subagents.clone();
+        subagents.extend(job.duty.iter().flat_map(|duty| duty.subagents()));
+        let inline = Inline { mcp_servers, subagents };
         let (runner, environment) = (Arc::clone(&self.runner), environment.clone());
         let repository = workspace.repository();
         // The first reading of a commit's files waits for git.
@@ -138,8 +156,21 @@ impl CloudRunner {
             Settings::for_server(runner.config(), &environment, repository, inline)
         });
         let settings = loading.await.map_err(|_| RunError::Interrupted)??;
-        Ok(settings.with_variables(job.secrets.variables()))
+        let skills = job.duty.iter().flat_map(|duty| skills(&duty.bot)).collect();
+        Ok(settings.with_variables(job.secrets.variables()).with_skills(skills))
     }
+}
+
+/// Writes the files that came with the prompt, unless the model has begun. Returns warnings.
+async fn put_files(job: &Job, sandbox: &Sandbox) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if job.run.spend.usage.total() == 0 {
+        for (path, text) in &job.secrets.confidential.files {
+            let written = sandbox.write(path, text.clone().into_bytes(), Expect::Anything).await;
+            warnings.extend(written.err().map(|error| format!("A file is left out: {error}")));
+        }
+    }
+    warnings
 }
 
 async fn start_sandboxes(
@@ -147,6 +178,7 @@ async fn start_sandboxes(
     workspace: &Workspace,
     settings: &Settings,
     connections: &Connections,
+    shelf: &Arc<Shelf>,
 ) -> Result<Sandboxes, RunError> {
     let spec = workspace.spec(job.secrets.variables()).settings(settings);
     let egress = connections.egress(settings, &spec);
@@ -155,9 +187,19 @@ async fn start_sandboxes(
     let team_folders: Vec<_> =
         team_files.filter_map(|read| Some(read.file.parent()?.to_owned())).collect();
     let spec = spec.egress(egress.clone());
+    let (agents, egress) = match job.duty.as_ref().is_some_and(|duty| duty.assignment.captured) {
+        // Nobody can say what a command writes, so it gets no secrets and no way out.
+        true => {
+            let bare = workspace.spec([]).settings(settings);
+            let closed = connections.egress_under(settings.network().only(&[]).0, &bare);
+            (bare.egress(closed.clone()), closed)
+        }
+        false => (spec.clone(), egress),
+    };
+    let (agents, shelf) = (shelf.show_to_agent(agents), Arc::clone(shelf));
     let own = match job.run.options.mode {
-        AgentMode::Agent => spec.clone(),
-        AgentMode::Plan | AgentMode::Ask => spec.clone().read_only(),
+        AgentMode::Agent => agents.clone(),
+        AgentMode::Plan | AgentMode::Ask => agents.clone().read_only(),
     };
     let scripts = settings.scripts().to_vec();
     // With no files there is nothing to warn of, so the model need not wait for the sandbox.
@@ -166,8 +208,8 @@ async fn start_sandboxes(
         false => Sandbox::start(own).await?,
     };
     let sandboxes = Sandboxes::new(own, egress, move |place| match place {
-        Place::ReadOnly => spec.clone().read_only(),
-        Place::Repository => spec.clone().companion(&scripts),
+        Place::ReadOnly => agents.clone().read_only(),
+        Place::Repository => shelf.show_to_servers(spec.clone()).companion(&scripts),
         Place::Host => spec.clone().team_companion(team_folders.clone()),
     });
     sandboxes.agent().start_ahead();

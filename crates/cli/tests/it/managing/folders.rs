@@ -72,7 +72,7 @@ fn a_bad_folder_stops_the_start_by_file_and_line_and_changes_nothing() {
     for name in ["good", "bad", "taken", "coded", "other/good"] {
         server.write(format!("{name}/bot/instructions.md"), "Go.");
     }
-    server.write("coded/bot/tools/add.ts", "");
+    server.write("coded/bot/tools/add.ts", "const = 1;");
     server.write(
         "bad/bot/agent.toml",
         "extra_tools = [\n  \"memory\",\n  \"shout\",\n]\n\n[[triggers]]\non = \"webhook\"\n\n\
@@ -88,9 +88,9 @@ fn a_bad_folder_stops_the_start_by_file_and_line_and_changes_nothing() {
         .says("bad/bot/agent.toml:9: `triggers[1].schedule`")
         .says("bad/bot/agent.toml:11: `triggers[1].timezone`")
         .says("a user's automation has the name `taken`")
-        .says("coded/bot/tools: this is not supported")
+        .says("coded/bot/tools/add.ts:1: ")
         .says("another --bot is called `good`")
-        .says("other: there is no bot/instructions.md")
+        .says("other/bot/instructions.md: there is no bot/instructions.md")
         .says("nowhere: cannot be read");
     server.restart();
     assert_eq!(column(&server.admin(), ALL, "name"), ["taken"]);
