@@ -73,7 +73,13 @@ expect = [{ wrote = "comment", data = { body = { includes = "ana: Checkout is do
 delivery = { on = "slack.mention", text = "Thanks" }
 expect = [{ wrote = "comment", count = 1 }, { not_event = "session.started" }]
 "##;
-    eval(&project(settings, &[("evals/triage.eval.toml", case)]), &[], 0);
+    let fixture =
+        project(&format!("repos = ['acme/shop']\n{settings}"), &[("evals/triage.eval.toml", case)]);
+    let real = Site::start(|_| (500, String::new()));
+    fixture
+        .add_config(&format!("[slack]\napi_url = '{0}'\n[github]\napi_url = '{0}'", real.url("")));
+    eval(&fixture, &[], 0);
+    assert!(real.visits().is_empty());
 }
 
 #[test]

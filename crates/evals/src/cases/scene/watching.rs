@@ -78,8 +78,11 @@ impl Scene {
         effects.retain(|it| seen.effects.insert(it.tag.clone()));
         // A run's status and its requests for approval are Drover's own to write.
         let effects = effects.iter().map(|record| &record.intent.effect);
-        turn.writes
-            .extend(effects.filter(|it| !matches!(it, Effect::Check { .. } | Effect::Question { .. })).map(|it| json!(it)));
+        turn.writes.extend(
+            effects
+                .filter(|it| !matches!(it, Effect::Check { .. } | Effect::Question { .. }))
+                .map(|it| json!(it)),
+        );
 
         let all = ArtifactFilter { kind: None, session: None, limit: MOST };
         let artifacts = store.bot_artifacts(&self.stage.bot, &all).await?;

@@ -64,6 +64,16 @@ fn operator((name, value): (String, Value)) -> Result<Matcher, String> {
 }
 
 impl Matcher {
+    /// `value`, without the fields that it says nothing of.
+    pub(super) fn relevant(&self, value: &Value) -> Value {
+        match self {
+            Self::Fields(fields) if value.is_object() => {
+                fields.iter().map(|(key, it)| (key.clone(), it.relevant(&value[key]))).collect()
+            }
+            _ => value.clone(),
+        }
+    }
+
     pub(super) fn accepts(&self, value: &Value) -> bool {
         let size = || match value {
             Value::Array(list) => Some(list.len() as f64),

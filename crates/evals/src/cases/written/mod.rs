@@ -145,6 +145,9 @@ impl File<'_> {
         });
         let timeout = timeout.transpose()?;
         let steps = self.steps(&mut it)?;
+        if steps.iter().any(|step| matches!(&step.action, Action::Deliver(it) if it.is_made_up())) {
+            it.slack.get_or_insert_default();
+        }
         Ok(Case {
             id,
             file: self.name.to_owned(),
@@ -156,7 +159,12 @@ impl File<'_> {
             real_writes: it.real_writes,
             timeout,
             judge: it.judge,
-            fixture: Fixture { repo: it.repo, pull_request: it.pull_request, slack: it.slack, commits: None },
+            fixture: Fixture {
+                repo: it.repo,
+                pull_request: it.pull_request,
+                slack: it.slack,
+                commits: None,
+            },
             reporters: Vec::new(),
             body: it.skip.map_or_else(|| Body::Steps(steps.into()), Body::Skipped),
         })

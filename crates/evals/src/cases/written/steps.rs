@@ -133,7 +133,10 @@ impl Expectation {
         let Some(nearest) = all.iter().rfind(|seen| seen.name == name) else {
             return outcome(passed, format!("found {}", names(&all)));
         };
-        let shown = self.fields.iter().map(|(key, _)| format!("{key} {}", nearest.fields[key]));
+        let shown = self
+            .fields
+            .iter()
+            .map(|(key, it)| format!("{key} {}", it.relevant(&nearest.fields[key])));
         let message = match count {
             0 => format!("the last had {}", clip(&shown.collect::<Vec<_>>().join(", "), 1000)),
             count => format!("{count} matched"),

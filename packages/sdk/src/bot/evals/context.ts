@@ -166,7 +166,7 @@ export class EvalContext extends Assertions {
       const output = "on" in options ? textOf(options.on) : this.reply;
       const question = { rubric, expected, input: turn?.input ?? "", output };
       const grading = this.#call.back("eval.grade", { question, model: modelName(options) });
-      this.#ledger.expect(
+      void this.#ledger.expect(
         grading.then(
           ({ score, reason }) => Object.assign(check, { score, message: reason }),
           (error) => {
