@@ -39,6 +39,16 @@ impl Automations {
         }
     }
 
+    /// Takes in what a service might have sent. The caller vouches for it.
+    pub async fn deliver(
+        &self,
+        service: &str,
+        it: Envelope,
+    ) -> Result<DeliveryId, AutomationError> {
+        let connector = self.0.connectors().get(service).ok_or(AutomationError::NoSuchService)?;
+        self.0.deliver(connector.service().name, it).await
+    }
+
     /// A call of a bot's own webhook, by a caller who has its key. Calls with one `topic` share an
     /// agent, and a repeat of `idempotency_key` starts nothing.
     pub async fn call(
@@ -86,7 +96,7 @@ impl Automations {
         self.0.take_in(MANUAL, for_bot(bot, &first.service, &first.event, first.payload)).await
     }
 
-    async fn check_enabled(&self, name: &str) -> Result<(), AutomationError> {
+    pub(crate) async fn check_enabled(&self, name: &str) -> Result<(), AutomationError> {
         let bot = self.0.store().bot(name).await?;
         let bot = bot.ok_or_else(|| AutomationError::NoSuchBot(name.to_owned()))?;
         bot.enabled.then_some(()).ok_or(AutomationError::Disabled(bot.name))
@@ -127,7 +137,7 @@ impl Shared {
 }
 
 /// One that repeats nothing.
-fn for_bot(bot: &str, service: &str, event: &str, payload: Vec<u8>) -> NewDelivery {
+pub(crate) fn for_bot(bot: &str, service: &str, event: &str, payload: Vec<u8>) -> NewDelivery {
     NewDelivery {
         service: service.to_owned(),
         source_id: DeliveryId::generate().as_str().replacen("delivery", "once", 1),

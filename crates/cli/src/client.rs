@@ -56,17 +56,25 @@ impl Client {
         Self::with_headers(HeaderMap::from_iter([(name, HeaderValue::from_static(source))]))
     }
 
-    fn with_headers(mut headers: HeaderMap) -> Result<Self, CliError> {
+    /// Another server than the environment's.
+    pub(crate) fn at(url: &str, key: Option<String>) -> Result<Self, CliError> {
+        Self::new(url, key, HeaderMap::new())
+    }
+
+    fn with_headers(headers: HeaderMap) -> Result<Self, CliError> {
         let url = variable("DROVER_URL")
             .unwrap_or_else(|| format!("http://{}", ServerSettings::default().listen));
+        Self::new(&url, variable("DROVER_API_KEY"), headers)
+    }
+
+    fn new(url: &str, key: Option<String>, mut headers: HeaderMap) -> Result<Self, CliError> {
         let is_usable = |url: &Url| {
             matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.has_host()
         };
-        let base = Url::parse(&url).ok().filter(is_usable).ok_or_else(|| {
+        let base = Url::parse(url).ok().filter(is_usable).ok_or_else(|| {
             let help = "Write it like https://drover.example.com or http://127.0.0.1:7433.";
             CliError::usage("DROVER_URL is not a server's address", help)
         })?;
-        let key = variable("DROVER_API_KEY");
         let key = key.and_then(|key| HeaderValue::try_from(format!("Bearer {key}")).ok());
         let mut key = key.ok_or_else(|| {
             let help = "Set it to a key from the server's admin. A server prints the first one \
@@ -144,7 +152,7 @@ impl Client {
         }
         let body = self.bytes(response).await.unwrap_or_default();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let text = |key| body["error"][key].as_str().map(str::to_owned);
+        let text = |key| body["error"][key].as_str().or(body[key].as_str()).map(str::to_owned);
         let (exit, help) = match status.as_u16() {
             401 => (Exit::Usage, Some("Check DROVER_API_KEY and DROVER_URL.".to_owned())),
             400 | 404 => (Exit::Usage, text("help")),

@@ -44,6 +44,8 @@ pub(crate) struct Told {
     pub model: Option<String>,
     transcript: Transcript,
     pub distrusted: Distrusted,
+    /// Whether they have typed the prompts even of the runs that are only followed.
+    pub has_seen_prompts: bool,
 }
 
 enum News {
@@ -174,6 +176,7 @@ impl Driver<'_> {
     fn watch(&mut self, news: &News, turn: &mut Turn) {
         let update = match news {
             News::Update(update) => update,
+            News::Entry(Entry::Prompt(_)) if self.told.has_seen_prompts => return,
             News::Entry(entry) => return self.reporter.queue(entry),
         };
         let (Target::New { id, .. } | Target::Existing(id)) = &self.target;

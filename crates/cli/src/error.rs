@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
+use drover_automation::AutomationError;
 use drover_bot::{Problems, RegistryError};
 use drover_config::ConfigError;
 use drover_engine::EngineError;
@@ -94,6 +95,15 @@ impl From<RegistryError> for CliError {
     fn from(error: RegistryError) -> Self {
         match error {
             RegistryError::Refused(problems) => problems.into(),
+            error => Self { exit: Exit::Failed, message: error.to_string(), help: error.help() },
+        }
+    }
+}
+
+impl From<AutomationError> for CliError {
+    fn from(error: AutomationError) -> Self {
+        match error {
+            AutomationError::Registry(error) => error.into(),
             error => Self { exit: Exit::Failed, message: error.to_string(), help: error.help() },
         }
     }

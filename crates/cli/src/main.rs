@@ -9,6 +9,7 @@ mod error;
 mod output;
 mod reporter;
 mod signals;
+mod stage;
 mod terminal;
 mod view;
 

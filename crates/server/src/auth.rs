@@ -11,6 +11,7 @@ use drover_store::Principal;
 use url::Url;
 
 use crate::app::App;
+use crate::bots::LocalKey;
 use crate::error::{ApiError, Code};
 
 /// The holder of a valid key, within its rate limit.
@@ -50,7 +51,8 @@ impl FromRequestParts<App> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let key = presented_key(request).ok_or_else(|| {
+        let local = request.extensions.get().map(|LocalKey(key)| key.to_string());
+        let key = local.or_else(|| presented_key(request)).ok_or_else(|| {
             ApiError::new(Code::Unauthorized, "this route needs an API key")
                 .with_help("Send the header `Authorization: Bearer KEY`.".to_owned())
         })?;

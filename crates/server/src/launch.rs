@@ -71,7 +71,7 @@ pub(crate) async fn follow_up(
         confidential: Confidential {
             variables: extras::variables("envVars", request.env_vars)?,
             mcp_servers: inline(request.mcp_servers, &agent.cloud.spec)?,
-            webhook_secret: None,
+            ..Confidential::default()
         },
         prompt: request.prompt.into_parts(app, reach(&caller.user)).await?,
         request_key: claim.key.clone(),
@@ -140,6 +140,7 @@ async fn new_agent(
         transfer: request.transfer.map(|id| crate::moving::redeem(app, caller, &id)).transpose()?,
         webhook_url,
         metadata: request.metadata.unwrap_or_default(),
+        ..CloudSpec::default()
     };
     let environment = app.config().environment(spec.environment.as_deref());
     let environment = environment.map_err(|error| ApiError::invalid(format!("`env`: {error}")))?;
@@ -156,6 +157,7 @@ async fn new_agent(
         variables,
         mcp_servers: inline(request.mcp_servers, &spec)?,
         webhook_secret: webhook_secret.flatten(),
+        ..Confidential::default()
     };
     let CreateAgent { model, mode, run_mode, limits, .. } = request;
     let CreateAgent { tools, disallowed_tools, system_prompt, tuned, .. } = request;

@@ -6,6 +6,7 @@ mod admin;
 mod app;
 mod auth;
 mod automations;
+mod bots;
 mod error;
 mod extract;
 mod hooks;
@@ -37,12 +38,23 @@ pub use crate::streams::{Narrator, StreamEvent};
 
 pub struct Server {
     app: App,
+    local_key: Option<bots::LocalKey>,
 }
 
 impl Server {
     /// `address` goes into links, unless `public_url` is set.
-    pub fn new(engine: Engine, automations: Automations, address: SocketAddr) -> Result<Self, StoreError> {
-        Ok(Self { app: App::new(engine, automations, address)? })
+    pub fn new(
+        engine: Engine,
+        automations: Automations,
+        address: SocketAddr,
+    ) -> Result<Self, StoreError> {
+        Ok(Self { app: App::new(engine, automations, address)?, local_key: None })
+    }
+
+    /// Programs on this machine use the bots' API as the holder of `key`. Only for loopback.
+    #[must_use]
+    pub fn open_to_this_machine(self, key: &str) -> Self {
+        Self { local_key: Some(bots::LocalKey(key.into())), ..self }
     }
 
     /// Serves until `stop` completes, and then for as long as the engine takes to drain.
@@ -56,7 +68,11 @@ impl Server {
             app.engine.drain().await;
             app.closing.cancel();
         };
-        let requests = http::accept(listener, routes::router(app.clone()), app.closing.clone());
+        let mut router = routes::router(app.clone());
+        if let Some(key) = self.local_key {
+            router = router.layer(axum::middleware::from_fn_with_state(key, bots::admit_local));
+        }
+        let requests = http::accept(listener, router, app.closing.clone());
         tokio::join!(drain, requests, v0::deliver_webhooks(&app));
     }
 }

@@ -33,6 +33,7 @@ pub(crate) fn router(app: App) -> Router {
         .merge(v1::routes())
         .merge(admin::routes())
         .merge(crate::automations::routes())
+        .merge(crate::bots::routes())
         .merge(crate::hooks::routes())
         .merge(crate::moving::routes())
         .merge(streams::routes())

@@ -52,6 +52,9 @@ impl Registry<'_> {
         if record.revision != base {
             return Err(StoreError::StaleRevision { bot: bot.name, latest: record.revision })?;
         }
+        if !self.latest(&record).await?.files.is_empty() {
+            return Err(RegistryError::Deployed(bot.name));
+        }
         self.revise(caller, record, bot, note).await
     }
 
@@ -128,7 +131,9 @@ impl Registry<'_> {
             return Err(not_manager(&record));
         }
         unless_served(record)?;
-        Ok(self.store.delete_bot(Some(caller.user.id), name).await?)
+        self.store.delete_bot(Some(caller.user.id), name).await?;
+        self.hosts.forget(name);
+        Ok(())
     }
 
     /// A bot that the caller manages, and that no folder defines.
@@ -136,7 +141,7 @@ impl Registry<'_> {
         unless_served(self.managed(caller, name).await?)
     }
 
-    async fn revise(
+    pub(super) async fn revise(
         &self,
         caller: &Principal,
         record: BotRecord,

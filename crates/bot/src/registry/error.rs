@@ -11,6 +11,8 @@ pub enum RegistryError {
     Forbidden(&'static str),
     #[error("the automation `{0}` is served from a folder, which alone can change it")]
     ReadOnly(String),
+    #[error("the automation `{0}` was deployed from a folder, and an edit would drop its files")]
+    Deployed(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -20,6 +22,9 @@ impl RegistryError {
         match self {
             Self::ReadOnly(name) => Some(format!(
                 "Change the folder and restart the server. `drover pause --bot {name}` holds its work."
+            )),
+            Self::Deployed(name) => Some(format!(
+                "Change the folder and run `drover deploy`. `drover automation export {name}` gives it."
             )),
             Self::Store(error) => error.help(),
             Self::Refused(_) | Self::Forbidden(_) => None,

@@ -7,7 +7,7 @@ use drover_protocol::BotScope;
 use drover_store::NewBot;
 
 use super::{Registry, RegistryError, Result, Saved, definition};
-use crate::{Bot, Problem, Problems, WEBHOOK};
+use crate::{Bot, Loaded, Problem, Problems, WEBHOOK};
 
 const NOTE: &str = "Read from its folder";
 
@@ -45,8 +45,20 @@ impl Registry<'_> {
         Ok(served)
     }
 
+    /// Serves a bot that has been read from `dir`, or a new version of it, beside any others.
+    pub async fn serve_loaded(&self, bot: Bot, dir: &Path) -> Result<Saved> {
+        self.check(&bot, None).await.map_err(|error| match error {
+            RegistryError::Refused(problems) => problems.in_folder(dir).into(),
+            error => error,
+        })?;
+        let whole = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
+        let warnings = bot.warnings(&Connectors::new(self.config));
+        Ok(Saved { warnings, ..self.serve(bot, &whole.to_string_lossy()).await? })
+    }
+
     async fn read_folder(&self, dir: &Path) -> Result<Bot> {
-        let bot = Bot::load(dir)?;
+        let Loaded { bot, warnings } = self.hosts.load_folder(dir).await?;
+        warnings.iter().for_each(|warning| tracing::warn!(bot = bot.name, "{warning}"));
         self.check(&bot, None).await?;
         let team = self.store.team_account().await?;
         if self.store.holder_of_name(&bot.name).await?.is_some_and(|holder| holder != team.id) {

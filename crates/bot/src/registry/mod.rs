@@ -2,6 +2,7 @@
 //! rules. Whoever changes a bot then has its triggers reloaded.
 
 mod changes;
+mod deploys;
 mod error;
 mod folders;
 
@@ -13,6 +14,7 @@ use drover_store::{
 use drover_workspace::{CloudError, Workspaces};
 
 pub use self::changes::{Saved, may_create};
+pub use self::deploys::Deployment;
 pub use self::error::RegistryError;
 use crate::{Bot, Problem};
 
@@ -23,6 +25,7 @@ pub struct Registry<'a> {
     pub store: &'a Store,
     pub config: &'a Config,
     pub workspaces: &'a Workspaces,
+    pub hosts: &'a crate::Hosts,
 }
 
 impl Registry<'_> {
@@ -122,6 +125,8 @@ fn not_manager(bot: &BotRecord) -> RegistryError {
     })
 }
 
-fn definition(Bot { instructions, spec, .. }: Bot, note: impl Into<String>) -> Definition {
-    Definition { instructions, spec, note: note.into() }
+fn definition(bot: Bot, note: impl Into<String>) -> Definition {
+    let Bot { instructions, spec, files, manifest, .. } = bot;
+    let folder = (!files.is_empty()).then(|| serde_json::json!([files, *manifest]));
+    Definition { instructions, spec, folder, note: note.into() }
 }

@@ -7,6 +7,7 @@ mod approval;
 mod audit;
 mod automate;
 mod automation;
+mod backtest;
 mod backup;
 mod bench;
 mod bridge;
@@ -15,21 +16,30 @@ mod cloud_doctor;
 mod completions;
 mod delivery;
 mod demo;
+mod deploy;
+mod dev;
 mod doctor;
 mod effect;
+mod eval;
 mod github;
+mod info;
+mod init;
 mod key;
 mod listing;
+mod logs;
 mod mcp;
 mod pause;
 mod pull;
+mod replay;
 mod run;
 mod secret;
-mod serve;
+pub(crate) mod serve;
 mod slack;
+mod tool;
 mod trust;
 mod usage;
 mod user;
+mod validate;
 mod worktree;
 
 use std::ffi::OsString;
@@ -87,11 +97,30 @@ enum Command {
     Mcp(mcp::Args),
     /// Bring a server's agent here: its changes and its conversation
     Pull(pull::Args),
+    /// Run a bot's folder here, talk to it, and reload it on each save
+    Dev(dev::Args),
+    /// Make a bot's folder the newest revision on a server, or go back to an earlier one
+    Deploy(deploy::Args),
+    /// Follow what a bot's code prints, or a session's events
+    Logs(logs::Args),
+    /// Start a bot's project, from a template or an automation
+    Init(init::Args),
+    /// Run an edited bot over a server's past deliveries, and show what changes
+    Backtest(backtest::Args),
     /// Have the model draft an automation from a description, and save it on a server
     Automate(automate::Args),
     /// Create, change, run and look back on a server's automations
     #[command(subcommand)]
     Automation(automation::Command),
+    /// Check a bot's folder, and name each problem by file and line
+    Validate(validate::Args),
+    /// Show what a bot's folder defines
+    Info(validate::Args),
+    /// Run a bot's evals, with its writes captured
+    Eval(Box<eval::Args>),
+    /// Try a bot's own tools
+    #[command(subcommand)]
+    Tool(tool::Command),
     /// List and answer the questions that a server's runs wait for
     #[command(subcommand)]
     Approval(approval::Command),
@@ -119,7 +148,7 @@ enum Command {
     Account(account::Command),
     /// Sum up the runs, tokens and cost on a server
     Usage(usage::Args),
-    /// Connect a server to GitHub
+    /// Connect a server to GitHub, and replay pull requests to it
     #[command(subcommand)]
     Github(github::Command),
     /// Set up the Slack app through which bots listen and answer
@@ -155,7 +184,7 @@ impl Cli {
 
     /// Any other command mostly waits, and threads would only slow its start.
     pub(crate) fn needs_threads(&self) -> bool {
-        matches!(self.command, Command::Serve(_) | Command::Bridge(_) | Command::Acp(_))
+        matches!(self.command, Command::Serve(_) | Command::Dev(_) | Command::Bridge(_) | Command::Acp(_))
     }
 
     pub(crate) async fn execute(self) -> Result<Exit, CliError> {
@@ -177,8 +206,17 @@ impl Cli {
             Command::User(command) => user::execute(command).await,
             Command::Key(command) => key::execute(command).await,
             Command::Secret(command) => secret::execute(command).await,
+            Command::Dev(args) => dev::execute(args).await,
+            Command::Deploy(args) => deploy::execute(args).await,
+            Command::Logs(args) => logs::execute(args).await,
             Command::Automate(args) => automate::execute(args).await,
             Command::Automation(command) => automation::execute(command).await,
+            Command::Init(args) => init::execute(args).await,
+            Command::Backtest(args) => backtest::execute(args).await,
+            Command::Validate(args) => validate::execute(args).await,
+            Command::Eval(args) => eval::execute(*args).await,
+            Command::Info(args) => info::execute(args).await,
+            Command::Tool(command) => tool::execute(command).await,
             Command::Account(command) => account::execute(command).await,
             Command::Usage(args) => usage::execute(args).await,
             Command::Github(command) => github::execute(command).await,

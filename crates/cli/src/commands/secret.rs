@@ -39,7 +39,7 @@ pub(super) enum Command {
         value: Vec<String>,
     },
     /// Delete a secret
-    #[command(alias = "rm")]
+    #[command(aliases = ["rm", "delete"])]
     Remove {
         name: String,
         #[command(flatten)]
@@ -56,6 +56,9 @@ pub(super) struct Scope {
     /// For every run in this environment
     #[arg(long, alias = "env", value_name = "NAME")]
     environment: Option<String>,
+    /// For this bot's own code, which gets those that it declares
+    #[arg(long, value_name = "NAME")]
+    bot: Option<String>,
     /// For this user's runs
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -64,8 +67,9 @@ pub(super) struct Scope {
 impl Scope {
     fn written(self) -> Option<String> {
         let environment = self.environment.map(|name| format!("environment:{name}"));
+        let bot = self.bot.map(|name| format!("bot:{name}"));
         let user = self.user.map(|name| format!("user:{name}"));
-        self.team.then(|| "team".to_owned()).or(environment).or(user)
+        self.team.then(|| "team".to_owned()).or(environment).or(bot).or(user)
     }
 }
 

@@ -69,11 +69,7 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
     make_first_key(runner.store()).await?;
     serve_folders(&runner, &args.bots).await?;
     let engine = Engine::start(Arc::clone(&runner), home_lock).await?;
-    let automations = Automations::start(engine.clone()).await.map_err(|error| CliError {
-        exit: Exit::Failed,
-        message: error.to_string(),
-        help: error.help(),
-    })?;
+    let automations = Automations::start(engine.clone()).await?;
     let server = Server::new(engine, automations, address)?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "ready");
     announce(&format!("Listening on http://{address}"))?;
@@ -104,7 +100,8 @@ async fn make_first_key(store: &Store) -> Result<(), CliError> {
 
 async fn serve_folders(runner: &Runner, dirs: &[PathBuf]) -> Result<(), CliError> {
     let (store, config) = (runner.store(), runner.config());
-    let registry = Registry { store, config, workspaces: &Workspaces::new(runner.home(), config) };
+    let workspaces = &Workspaces::new(runner.home(), config);
+    let registry = Registry { store, config, workspaces, hosts: runner.hosts() };
     for Saved { record, key, warnings } in registry.serve_folders(dirs).await? {
         let name = &record.name;
         tracing::info!(bot = name, revision = record.revision, "serving a bot");
@@ -116,14 +113,14 @@ async fn serve_folders(runner: &Runner, dirs: &[PathBuf]) -> Result<(), CliError
     Ok(())
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     match text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>() {
         Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
         Err(_) => text.parse().map_err(|_| "write it as 127.0.0.1:7433, [::1]:7433 or 7433"),
     }
 }
 
-pub(super) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
@@ -153,7 +150,7 @@ fn start_logging(format: LogFormat) -> Result<(), CliError> {
     Ok(())
 }
 
-pub(super) fn widen_limits() {
+pub(crate) fn widen_limits() {
     // Each run and each stream holds descriptors. Some systems refuse their own hard limit.
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = [maximum.unwrap_or(u64::MAX).min(1 << 20), 10_240].into_iter();

@@ -1,6 +1,6 @@
 //! Reads a message between turns, with line editing and history.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use rustyline::error::ReadlineError;
@@ -18,6 +18,13 @@ pub(crate) enum Typed {
     Dropped,
     /// Ctrl-D.
     End,
+}
+
+/// For `print` while a message is being read. What was typed is kept, and shows again on Ctrl-L.
+pub(crate) fn above_prompt(print: impl FnOnce()) {
+    let _ = io::stderr().write_all(b"\r\x1b[2K");
+    print();
+    let _ = io::stderr().write_all(PROMPT.as_bytes());
 }
 
 pub(super) struct Editor {

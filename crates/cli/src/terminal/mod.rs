@@ -9,7 +9,7 @@ mod question;
 mod screen;
 
 pub(crate) use console::{Console, Input, is_interactive};
-pub(crate) use editor::Typed;
+pub(crate) use editor::{Typed, above_prompt};
 pub(crate) use line::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, harmless};
 pub(crate) use modes::restore;
 pub(crate) use screen::{Screen, write_stdout};

@@ -8,6 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Owner, forbidden};
 use crate::app::App;
+use crate::automations::managed;
 use crate::error::ApiError;
 use crate::extract::{Json, Path, Query};
 use crate::paging::Page;
@@ -22,7 +23,7 @@ pub(super) fn routes() -> Routes {
 #[serde(rename_all = "camelCase")]
 struct Secret {
     name: String,
-    /// `team`, `environment:NAME` or `user:NAME`.
+    /// `team`, `environment:NAME`, `bot:NAME` or `user:NAME`.
     scope: String,
     kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +47,7 @@ enum Kind {
 #[serde(deny_unknown_fields)]
 struct SetSecret {
     value: String,
-    /// `team`, `environment:NAME` or `user:NAME`. The caller's own if it is absent.
+    /// `team`, `environment:NAME`, `bot:NAME` or `user:NAME`. The caller's own if it is absent.
     scope: Option<String>,
     /// If it is absent: `brokered` with a `url`, else `runtime`.
     kind: Option<Kind>,
@@ -60,7 +61,7 @@ struct SetSecret {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct InScope {
-    /// `team`, `environment:NAME` or `user:NAME`. The caller's own if it is absent.
+    /// `team`, `environment:NAME`, `bot:NAME` or `user:NAME`. The caller's own if it is absent.
     scope: Option<String>,
 }
 
@@ -74,6 +75,7 @@ impl Secret {
         let scope = match info.scope {
             SecretScope::Team => "team".to_owned(),
             SecretScope::Environment(name) => format!("environment:{name}"),
+            SecretScope::Bot(name) => format!("bot:{name}"),
             SecretScope::User(id) => {
                 let user = users.iter().find(|user| user.id == id);
                 format!("user:{}", user.map_or("", |user| &user.name))
@@ -94,11 +96,14 @@ impl Owner {
         let written = written.unwrap_or("user");
         let shared = match written.split_once(':').map_or((written, None), |(a, b)| (a, Some(b))) {
             ("user", name) => return Ok(SecretScope::User(self.user(app, name).await?.id)),
+            ("bot", Some(name)) => {
+                return Ok(SecretScope::Bot(managed(app, &self.0, name).await?.name));
+            }
             ("team", None) => SecretScope::Team,
             ("environment", Some(name)) => SecretScope::Environment(name.to_owned()),
             _ => {
                 return Err(ApiError::invalid(
-                    "`scope` must be team, environment:NAME or user:NAME",
+                    "`scope` must be team, environment:NAME, bot:NAME or user:NAME",
                 ));
             }
         };
@@ -116,7 +121,12 @@ async fn list_secrets(
     State(app): State<App>,
     Owner(caller): Owner,
 ) -> Result<Json<Page<Secret>>, ApiError> {
-    let secrets = app.store().secrets(caller.owner_filter()).await?;
+    let mut secrets = app.store().secrets(caller.owner_filter()).await?;
+    let bots = app.store().bots().await?;
+    secrets.retain(|secret| match &secret.scope {
+        SecretScope::Bot(name) => bots.iter().any(|it| it.name == *name && caller.may_see_bot(it)),
+        _ => true,
+    });
     let users = app.store().users().await?;
     Ok(Json(Page::whole(secrets.into_iter().map(|info| Secret::of(info, &users)))))
 }

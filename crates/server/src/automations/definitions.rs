@@ -27,9 +27,9 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct AtRevision {
+pub(super) struct AtRevision {
     /// Absent: the newest.
-    revision: Option<u32>,
+    pub revision: Option<u32>,
 }
 
 /// List the automations that you may see

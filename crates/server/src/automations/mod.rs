@@ -1,6 +1,7 @@
 //! `/v1/automations`. The rules are the registry's; here is only their wire format.
 
 mod definitions;
+mod deploys;
 mod drafts;
 mod history;
 mod memory;
@@ -20,13 +21,15 @@ use crate::routes::Routes;
 pub(crate) fn routes() -> Routes {
     definitions::routes()
         .merge(switches::routes())
+        .merge(deploys::routes())
         .merge(history::routes())
         .merge(drafts::routes())
         .merge(memory::routes())
 }
 
 fn registry(app: &App) -> Registry<'_> {
-    Registry { store: app.store(), config: app.config(), workspaces: app.engine.workspaces() }
+    let (workspaces, hosts) = (app.engine.workspaces(), app.engine.runner().hosts());
+    Registry { store: app.store(), config: app.config(), workspaces, hosts }
 }
 
 pub(crate) async fn visible(app: &App, caller: &Caller, name: &str) -> Result<BotRecord, ApiError> {
@@ -50,7 +53,7 @@ impl From<RegistryError> for ApiError {
             RegistryError::Store(error) => return error.into(),
             RegistryError::Refused(problems) => return problems.into(),
             RegistryError::Forbidden(_) => Code::RoleForbidden,
-            RegistryError::ReadOnly(_) => Code::Conflict,
+            RegistryError::ReadOnly(_) | RegistryError::Deployed(_) => Code::Conflict,
         };
         Self::new(code, &error).with_help(error.help())
     }

@@ -16,8 +16,17 @@ use crate::wire::objects::Time;
 
 const MAX_NOTE_CHARACTERS: usize = 200;
 /// A client may send back what it was given.
-const ONLY_IN_REPLIES: [&str; 8] =
-    ["owner", "runsAs", "folder", "webhook", "nextRunAt", "warnings", "createdAt", "updatedAt"];
+const ONLY_IN_REPLIES: [&str; 9] = [
+    "deployed",
+    "owner",
+    "runsAs",
+    "folder",
+    "webhook",
+    "nextRunAt",
+    "warnings",
+    "createdAt",
+    "updatedAt",
+];
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +44,9 @@ pub(super) struct Automation {
     /// Set while it is served from a folder, and so is read-only.
     #[serde(skip_serializing_if = "Option::is_none")]
     folder: Option<String>,
+    /// Set if it has files, so that only a deploy can change it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deployed: Option<bool>,
     webhook: AutomationWebhook,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_run_at: Option<Time>,
@@ -75,6 +87,7 @@ impl Automation {
             owner: name_of(record.owner).await?,
             runs_as: name_of(record.runs_as).await?,
             folder: record.folder,
+            deployed: (!bot.files.is_empty()).then_some(true),
             webhook: AutomationWebhook {
                 url: format!("{}/hooks/bots/{}", caller.base_url, bot.name),
                 key,
@@ -88,6 +101,14 @@ impl Automation {
             updated_at: Time(record.updated_at),
         })
     }
+}
+
+pub(super) fn check_note(note: &str) -> Result<(), Problems> {
+    let mut problems = Problems::default();
+    if note.chars().count() > MAX_NOTE_CHARACTERS || note.contains(char::is_control) {
+        problems.add("note", "it is too long", "Write one line of up to 200 characters.");
+    }
+    problems.or(())
 }
 
 pub(super) fn next_run(bot: &Bot) -> Option<Time> {
@@ -119,14 +140,12 @@ impl Written {
         let enabled = self.take("enabled", "true or false", &mut problems);
         let revision = self.take("revision", "a whole number", &mut problems);
         let note: String = self.take("note", "text", &mut problems).unwrap_or_default();
-        if note.chars().count() > MAX_NOTE_CHARACTERS || note.contains(char::is_control) {
-            problems.add("note", "it is too long", "Write one line of up to 200 characters.");
-        }
+        problems.0.extend(check_note(&note).err().unwrap_or_default().0);
         self.0.retain(|key, _| !ONLY_IN_REPLIES.contains(&key.as_str()));
         let spec =
             read_spec(self.0).map_err(|found| problems.0.extend(found.0)).unwrap_or_default();
         problems.or(Submission {
-            bot: Bot { name, instructions, spec },
+            bot: Bot { name, instructions, spec, ..Bot::default() },
             scope,
             enabled,
             revision,

@@ -161,7 +161,7 @@ impl<V: View> Pump<V> {
 }
 
 /// A key can also expire, or be revoked by another process, so it is checked from time to time too.
-async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> ApiError {
+pub(crate) async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> ApiError {
     let mut changes = app.changes.subscribe();
     loop {
         let _ = timeout(HEARTBEAT, next(&mut changes, |it| matches!(it, Change::Keys))).await;

@@ -74,7 +74,7 @@ pub(super) async fn edit(client: &Client, edit: Edit) -> Result<(), CliError> {
     let bot = read_bot(&current)?;
     let folder = bot.export(scratch.path()).map_err(unwritable)?;
     let saving = async {
-        open_editor(bot.files().map(|(name, _)| folder.join(name)))?;
+        open_editor(bot.texts().map(|(name, _)| folder.join(name)))?;
         save(scratch.path(), current["revision"].clone()).await
     };
     saving.await.map_err(|error| {
@@ -96,19 +96,26 @@ pub(super) async fn export(
 ) -> Result<(), CliError> {
     let automation = fetch(client, name, revision).await?;
     let dir = dir.unwrap_or_else(|| name.into());
-    let folder = read_bot(&automation)?.export(&dir).map_err(|error| match error.kind() {
+    let (mut bot, revision) = (read_bot(&automation)?, automation["revision"].to_string());
+    let mut saving =
+        format!("drover automation edit {name} --from {} --base {revision}", dir.display());
+    if automation["deployed"] == true {
+        let address =
+            client.url(&["v1", "automations", name, "files"], &[("revision", Some(&revision))]);
+        bot.files = client.read(client.get(address).await?["files"].take())?;
+        saving = format!("drover deploy --name {name} --dir {}", dir.display());
+    }
+    let folder = bot.export(&dir).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => CliError::usage(
             format!("{} holds a bot already", dir.display()),
             "Name another folder.",
         ),
         _ => unwritable(error),
     })?;
-    let revision = &automation["revision"];
     Reporter::new(false).note(format!(
         "Wrote revision {revision} to {}.\n\
-         To save changes: drover automation edit {name} --from {} --base {revision}",
+         To save changes: {saving}",
         folder.display(),
-        dir.display(),
     ));
     Ok(())
 }
