@@ -15,6 +15,8 @@ pub(super) enum Command {
     #[command(after_help = "It reads this machine's config.toml, and changes nothing.\n\
         Exit status: 0 ready, even with warnings; 1 not yet set up, or broken.")]
     Setup(SetupArgs),
+    /// Send a running server the webhooks of a real pull request, or save them
+    Replay(super::replay::Args),
 }
 
 #[derive(clap::Args)]
@@ -30,7 +32,14 @@ pub(super) struct SetupArgs {
     json: bool,
 }
 
-pub(super) async fn execute(Command::Setup(args): Command) -> Result<Exit, CliError> {
+pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
+    match command {
+        Command::Setup(args) => set_up(args).await,
+        Command::Replay(args) => super::replay::execute(args).await,
+    }
+}
+
+async fn set_up(args: SetupArgs) -> Result<Exit, CliError> {
     let home = Home::from_env()?;
     let config = Config::load(&home)?;
     let registration = setup::registration_url(&config, args.org.as_deref());

@@ -6,6 +6,7 @@ mod approvals;
 pub(crate) mod artifacts;
 pub(crate) mod deliveries;
 mod effects;
+mod episodes;
 mod events;
 mod pauses;
 pub(crate) mod runs;
@@ -22,6 +23,7 @@ pub(crate) fn routes() -> Routes {
         .merge(events::routes())
         .merge(approvals::routes())
         .merge(deliveries::routes())
+        .merge(episodes::routes())
         .merge(effects::routes())
         .merge(pauses::routes())
 }

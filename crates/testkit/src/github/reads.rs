@@ -1,5 +1,6 @@
 //! The routes that only read.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::GitHub;
@@ -74,6 +75,11 @@ fn in_project(state: &State, project: &Project, path: &[&str], asked: &Asked) ->
         ))),
         ["hooks", "1", "deliveries", ref rest @ ..] => deliveries(state, Some(project), rest)?,
         ["branches", name] => Found::One(json!({"commit": {"sha": project.heads.get(name)?}})),
+        ["contents", ref path @ ..] => {
+            let at = asked.query("ref").unwrap_or_else(|| "main".into());
+            let content = BASE64_STANDARD.encode(project.bare.file(&at, &path.join("/"))?);
+            Found::One(json!({"type": "file", "encoding": "base64", "content": content}))
+        }
         ["activity"] => list(newest_first(&project.pushes)),
         ["compare", range] => {
             let (base, head) = range.split_once("...")?;

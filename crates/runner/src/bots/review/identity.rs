@@ -24,7 +24,7 @@ fn prefix(bot: &str) -> String {
 }
 
 /// For each of `new`, which of `known` it is. None is taken twice, and closer likeness goes first.
-pub(super) fn recognise(new: &[String], known: &[&str]) -> Vec<Option<usize>> {
+pub fn recognise(new: &[String], known: &[&str]) -> Vec<Option<usize>> {
     const CODE: usize = 1;
     const WORDING: usize = 2;
     let mut pairs = vec![None; new.len()];

@@ -1,7 +1,7 @@
 //! Turns what a model found into one review: placed where the diff allows, and new.
 
 mod diff;
-mod identity;
+pub(super) mod identity;
 
 use std::collections::HashMap;
 
