@@ -149,7 +149,11 @@ pub(super) fn url(client: &Client, below: &[&str]) -> Url {
     client.url(&[&["v1", "automations"], below].concat(), &[])
 }
 
-pub(super) async fn fetch(client: &Client, name: &str, revision: Option<u32>) -> Result<Value, CliError> {
+pub(super) async fn fetch(
+    client: &Client,
+    name: &str,
+    revision: Option<u32>,
+) -> Result<Value, CliError> {
     let revision = revision.map(|number| number.to_string());
     client.get(client.url(&["v1", "automations", name], &[("revision", revision.as_deref())])).await
 }

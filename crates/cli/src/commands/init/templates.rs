@@ -77,17 +77,28 @@ mod tests {
     use std::path::Path;
 
     use clap::ValueEnum;
-    use drover_bot::Files;
 
     use super::*;
+
+    fn paths_below(folder: &Path, prefix: &str) -> Vec<String> {
+        let paths = folder.read_dir().unwrap().map(Result::unwrap).flat_map(|entry| {
+            let path = format!("{prefix}{}", entry.file_name().display());
+            match entry.path().is_dir() {
+                _ if path == ".drover" => Vec::new(),
+                true => paths_below(&entry.path(), &format!("{path}/")),
+                false => vec![path],
+            }
+        });
+        paths.collect()
+    }
 
     #[test]
     fn every_file_of_a_template_is_carried() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../templates");
         for template in Template::value_variants() {
             let name = template.to_possible_value().unwrap().get_name().to_owned();
-            let on_disk = Files::read(&root.join(&name)).unwrap();
-            let on_disk: Vec<_> = on_disk.iter().map(|(path, _)| path).collect();
+            let mut on_disk = paths_below(&root.join(&name), "");
+            on_disk.sort();
             let carried: Vec<_> = template.files().iter().map(|(path, _)| *path).collect();
             assert_eq!(carried, on_disk, "{name}");
         }

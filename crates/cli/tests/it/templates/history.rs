@@ -5,7 +5,7 @@ use drover_testkit::{Received, ScriptedModel, Slack, Step};
 use serde_json::json;
 
 use super::{CART, calls_made, drover, open_fix, review};
-use crate::automations::Team;
+use crate::automations::{REPO, Team};
 use crate::support::{Launch, assert_contains};
 
 const PRICE: &str = "[models.\"lab/coder\"]\nprice = { input = 1.0, output = 1.0 }";
@@ -129,4 +129,30 @@ fn an_unedited_bot_shows_no_change_whatever_woke_it() {
     let all = drover(&team, &["backtest", "--json"]).finish().json();
     assert_eq!(all["summary"]["same"], news.len(), "{all:#}");
     assert_eq!(all["results"][5]["then"]["findings"][0]["body"], "That multiplies.");
+}
+
+#[test]
+fn a_member_gets_only_the_deliveries_that_started_a_run_of_their_own_bot() {
+    let team = Team::start([]);
+    let (owner, _) = team.new_member("owner", &[&team.repo.clone_url()]);
+    let triggers = json!([{"on": "github.pr_opened", "labels": ["never"]}, {"on": "webhook"}]);
+    let spec = json!({"repos": [REPO], "scope": "team_visible", "triggers": triggers});
+    let bot = team.bot_of(&owner, "mine", spec);
+    assert_eq!(open_fix(&team).send(), 202);
+    team.caller_of(&bot).send("POST", "/hooks/bots/mine", "The disk is full").is(202);
+    team.outcomes("mine", 2);
+    owner.finish(&team.started("mine", 1));
+
+    let route = "/v1/automations/mine/episodes";
+    let counts =
+        [owner, team.admin()].map(|it| it.get(route).is(200)["items"].as_array().unwrap().len());
+    assert_eq!(counts, [1, 2]);
+    team.member("other").get(route).is(403);
+
+    drover(&team, &["init", "--from", "mine"]).finish().exits(0);
+    let (asked, all) =
+        (team.model.requests().len(), drover(&team, &["backtest", "--json"]).finish());
+    assert_eq!(all.json()["summary"]["same"], 2, "{}", all.stdout);
+    assert_contains(&team.model.requests()[asked].user_texts().concat(), "The disk is full");
+    drover(&team, &["backtest", "--max-cost", "1"]).finish().exits(2).says("has no price");
 }
