@@ -46,6 +46,7 @@ pub use mcp::survey_mcp;
 pub use models::ModelSource;
 pub use moving::{Arrival, Pulled, pack};
 pub use outbox::lane_of_topic;
+pub use redact::Redactor;
 pub use request::{Attendant, RunReport, RunRequest, Target};
 pub use runner::Runner;
 pub use sealed::{Sealed, Sight};

@@ -20,7 +20,7 @@ const STRUCTURE: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(crate) struct Redactor {
+pub struct Redactor {
     /// The longest first, as one may hold another.
     needles: Vec<String>,
     /// For each stream, its last few characters, while they could be the start of a secret.
@@ -35,7 +35,7 @@ enum Stream {
 }
 
 impl Redactor {
-    pub(crate) fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let mut needles: Vec<_> = secrets.into_iter().flat_map(spellings).collect();
         needles.retain(|needle| !needle.is_empty());
         needles.sort_by(|first, second| second.len().cmp(&first.len()).then(first.cmp(second)));
@@ -51,7 +51,7 @@ impl Redactor {
     }
 
     /// Redacts every string in `value`, whatever fields it has now or gains later.
-    pub(crate) fn whole<T: Serialize + DeserializeOwned>(&self, value: T) -> serde_json::Result<T> {
+    pub fn whole<T: Serialize + DeserializeOwned>(&self, value: T) -> serde_json::Result<T> {
         if self.needles.is_empty() {
             return Ok(value);
         }

@@ -8,6 +8,8 @@ use drover_automation::Mode;
 use drover_bot::manifest::{Effect, ToolManifest};
 use drover_bot::{Bot, Confinement, HostError, ToolCall};
 use drover_protocol::{AgentId, Session, SessionInfo, SessionPurpose};
+use drover_runner::Redactor;
+use drover_store::SecretKind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -66,7 +68,10 @@ async fn call(
     let within = within(&app, &visitor, &call).await?;
     let input = call.input.unwrap_or_else(|| json!({}));
     let runner = app.engine.runner();
-    let host = runner.host_of(&bot.name, visitor.bot.revision, Confinement::Declared).await?;
+    // Only there is the KV a scratch one, as a tool that declares no effect needs.
+    let is_isolated = tool.effect.is_none() && app.automations.mode().captures();
+    let confinement = if is_isolated { Confinement::Isolated } else { Confinement::Declared };
+    let host = runner.host_of(&bot.name, visitor.bot.revision, confinement).await?;
     let judgement = host.judge(tool, &input).await?;
     let may_write = judgement.effect != Some(Effect::Read);
     if may_write && within.as_ref().is_some_and(|(_, is_busy)| *is_busy) {
@@ -91,13 +96,16 @@ async fn call(
         session: json!(info),
         // Whoever makes this call is one who would be asked.
         approved_by: judgement.needs_approval.then(|| json!(visitor.auth())),
-        stub: may_write && is_captured,
+        stub: may_write && is_captured && !is_isolated,
     };
     let (stubbed, callbacks) = (request.stub, app.automations.callbacks(&bot.name, agent).await?);
     app.audit(&visitor.caller, "automation.call_tool", &format!("{}/{}", bot.name, visitor.id))
         .await;
     let began = Instant::now();
     let outcome = host.call_tool(request, callbacks).await;
+    let secrets = host.secrets().values().map(String::as_str);
+    let hidden = secrets.filter(|value| SecretKind::for_value(value) != SecretKind::Variable);
+    let outcome = Redactor::new(hidden).whole(outcome).map_err(ApiError::internal)?;
     if outcome.is_invalid_input {
         return Err(Refusal::new(Code::ValidationError, "invalid_tool_input", outcome.text()));
     }

@@ -93,12 +93,12 @@ pub(crate) fn read_bot(automation: &Value) -> Result<Bot, CliError> {
     let mut fields = automation.as_object().cloned().unwrap_or_default();
     fields.retain(|key, _| keys.get(key).is_some());
     let [name, instructions] = ["name", "instructions"].map(|field| text(&automation[field]));
-    Ok(Bot { name, instructions, spec: read_spec(fields)? })
+    Ok(Bot { name, instructions, spec: read_spec(fields)?, ..Bot::default() })
 }
 
 pub(crate) fn definition_lines(bot: &Bot) -> Vec<Line> {
     let mut lines = Vec::new();
-    for (name, text) in bot.files() {
+    for (name, text) in bot.texts() {
         lines.extend([Line::default(), Line::of(BOLD, name)]);
         lines.extend(text.lines().map(|line| Line::of(PLAIN, format!("  {line}").trim_end())));
     }

@@ -92,19 +92,21 @@ fn a_secret_changes_without_a_deploy_and_reaches_neither_the_model_nor_the_log()
     write_project(&server, "You help.");
     server.write("helper/bot/agent.ts", AGENT);
     let body = "const { SHOP_TOKEN, OTHER } = process.env; console.log(`has ${SHOP_TOKEN}`);\n\
-                return { SHOP_TOKEN, OTHER, by: ctx.session.auth?.principalId };";
+                return { SHOP_TOKEN, OTHER, size: SHOP_TOKEN?.length, by: ctx.session.auth?.principalId };";
     write_tool(&server, "", body);
     deploy(&server, &[]).exits(0).says("drover secret set SHOP_TOKEN --bot helper");
     let set = |name, value| server.cli(&["secret", "set", name, "--bot", "helper"]).feed(value);
     set("OTHER", "not declared").exits(0);
+    let told =
+        |value: &str| json!({"SHOP_TOKEN": "[REDACTED]", "size": value.len(), "by": "admin"});
     for value in ["first-secret", "second-secret"] {
         set("SHOP_TOKEN", value).exits(0);
-        assert_eq!(probe(&server.admin()), json!({"SHOP_TOKEN": value, "by": "admin"}));
+        assert_eq!(probe(&server.admin()), told(value));
     }
 
     let events = Chat::open(&server.admin(), json!({"message": "Go"})).after(1);
     let results = of_type(&events, "action.result");
-    assert_eq!(results[0]["output"], json!({"SHOP_TOKEN": "[REDACTED]", "by": "admin"}));
+    assert_eq!(results[0]["output"], told("second-secret"));
     assert!(!results[1]["output"].as_str().unwrap().contains("SHOP_TOKEN"));
     let logs = server.cli(&["logs", "--dir", "helper", "--once"]).finish().exits(0).stdout;
     assert_contains(&logs, "has [REDACTED]");
@@ -126,19 +128,22 @@ fn dev_reloads_code_and_secrets_and_fires_a_schedule_when_told() {
     write_project(&fixture, "You help.");
     fixture.write("helper/bot/agent.ts", AGENT);
     fixture.write("helper/bot/schedules/daily.md", "---\ncron: \"0 9 * * *\"\n---\nSum up.\n");
-    fixture.write("helper/.env", "# Mine\nSHOP_TOKEN='from the file'\n");
+    fixture.write("helper/.env", "# Mine\nSHOP_TOKEN='a file'\n");
     write_tool(&fixture, "", "return `one ${process.env.SHOP_TOKEN}`;");
     let server = develop(fixture, &[]);
     let client = server.anonymous();
-    assert_eq!(probe(&client), "one from the file");
+    assert_eq!(probe(&client), "one a file");
     write_tool(&server, "", "return (;");
     server.process().wait_for_stderr("probe.ts:4");
-    assert_eq!(probe(&client), "one from the file");
+    assert_eq!(probe(&client), "one a file");
     write_tool(&server, "", "console.log('printed'); return `two ${process.env.SHOP_TOKEN}`;");
     server.process().wait_for_stderr("Reloaded in");
     server.write("helper/.env", "SHOP_TOKEN=changed\n");
     crate::support::wait_until("the secret has changed", || probe(&client) == "two changed");
     server.process().wait_for_stderr("printed");
+
+    let dry = server.command(&["tool", "call", "probe", "--dir", "helper", "--dry-run"]).finish();
+    assert_contains(&dry.exits(0).stdout, "two undefined");
 
     client.post(&format!("{API}/dev/schedules/absent"), json!({})).is(404);
     client.post(&format!("{API}/dev/schedules/daily"), json!({})).is(200);

@@ -85,6 +85,26 @@ fn a_follow_up_takes_the_place_of_a_turn_and_stop_ends_one() {
 }
 
 #[test]
+fn a_follow_up_can_join_a_turn_or_wait_for_its_end() {
+    let latch = Latch::new();
+    let server = serve([Step::shell("true").held_until(&latch)]);
+    let mut chat = Chat::open(&server.admin(), json!({"message": "One"}));
+    server.model.wait_for_requests(1);
+    for (text, admission) in [("Two", "coalesce"), ("Three", "queue")] {
+        let body =
+            json!({"continuationToken": chat.token, "message": text, "admission": admission});
+        let mut accepted = server.admin().post(&chat.path(""), body).is(200);
+        assert_eq!(accepted["coalesced"] == true, admission == "coalesce");
+        chat.token = accepted["continuationToken"].take();
+    }
+    latch.open();
+    let events = chat.after(2);
+    assert_eq!(of_type(&events, "nudge.delivered"), [&json!({"text": "Two"})]);
+    assert_eq!(of_type(&events, "message.received")[1]["text"], "Three");
+    assert_eq!(of_type(&events, "turn.completed").len(), 2);
+}
+
+#[test]
 fn a_dry_run_writes_nothing_in_any_turn_and_talk_is_not_held_to_require() {
     let post = || Step::call("send_to_slack", json!({"channel": "C0123ABCD", "text": "Hi"}));
     let team = crate::automations::Team::start([Step::text("Hello."), post()]);
