@@ -37,8 +37,8 @@ pub use halt::Halt;
 pub use harness::{Harness, Latitude, Models, Notices};
 pub use journal::{Journal, Log, LogError};
 pub use mcp::{
-    Cipher, CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, Logins, McpError,
-    McpServers, Offer, Restraint, ToolHost,
+    Cipher, CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, Logins,
+    McpError, McpServers, Offer, Restraint, ToolHost,
 };
 pub use meter::{Meter, Reservation};
 pub use sandboxes::{Place, Sandboxes};

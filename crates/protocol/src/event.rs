@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ApprovalId, Branch, CallId, Decision, Effect, HookVerdict, Landed, Outcome, Part, Purpose, Question, Reply,
-    RunId, RunMode, SandboxLevel, Spend, ToolResult,
+    ApprovalId, Branch, CallId, Decision, Effect, HookVerdict, Landed, Outcome, Part, Purpose,
+    Question, Reply, RunId, RunMode, SandboxLevel, Spend, ToolResult,
 };
 
 /// The format of the events that this version writes.

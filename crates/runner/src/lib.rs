@@ -29,16 +29,16 @@ mod settings;
 mod worktree;
 
 pub use best_of::{Candidate, Check, Contest, Stage, Standing};
-pub use bots::{Envoy, EnvoyError, GitHubRequest, Keys};
 pub use bots::Visitor;
 pub use bots::code::{BotServices, McpRequest, ToolCaller};
 pub use bots::recognise;
+pub use bots::{Envoy, EnvoyError, GitHubRequest, Keys};
 pub use checkup::{Checkup, Finding};
 pub use claim::is_working;
 pub use cloud::{CloudRunner, Rejection};
 pub use drover_agent::{
-    Approver, Log, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Login, Logins, McpError, Offer,
-    Steering, ToolHost,
+    Approver, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Log, Login, Logins,
+    McpError, Offer, Steering, ToolHost,
 };
 pub use error::RunError;
 pub use image::{BadImage, image_part};

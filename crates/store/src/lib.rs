@@ -35,11 +35,11 @@ pub use approvals::ApprovalRecord;
 pub use budgets::Balance;
 pub use cloud::{AgentFilter, Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
-pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
 pub use deliveries::{
-    Acceptance, Asked, Asking, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch, Fate, NewDelivery,
-    Routed, Ruling, Sorted, StoredDelivery, TopicAgent, Waiting,
+    Acceptance, Asked, Asking, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch,
+    Fate, NewDelivery, Routed, Ruling, Sorted, StoredDelivery, TopicAgent, Waiting,
 };
+pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
 pub use error::StoreError;
 pub use history::check_history;
 pub use keeping::{
@@ -49,8 +49,8 @@ pub use memory::{Note, NoteAuthor, NoteChange, NoteEdit, NoteError};
 pub use moves::{Move, MovesOf};
 pub use people::{
     AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, KeyRecord,
-    LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo, SecretKind, SecretRecord,
-    SecretScope, UsageFilter, UsageRow, UserChange, UserRecord, check_variable_name,
+    LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo, SecretKind,
+    SecretRecord, SecretScope, UsageFilter, UsageRow, UserChange, UserRecord, check_variable_name,
 };
 pub use queue::{NewRun, NewSteer, Runnable, Steer};
 pub use receipts::{Receipt, RequestKey};

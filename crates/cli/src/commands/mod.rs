@@ -184,7 +184,10 @@ impl Cli {
 
     /// Any other command mostly waits, and threads would only slow its start.
     pub(crate) fn needs_threads(&self) -> bool {
-        matches!(self.command, Command::Serve(_) | Command::Dev(_) | Command::Bridge(_) | Command::Acp(_))
+        matches!(
+            self.command,
+            Command::Serve(_) | Command::Dev(_) | Command::Bridge(_) | Command::Acp(_)
+        )
     }
 
     pub(crate) async fn execute(self) -> Result<Exit, CliError> {

@@ -26,11 +26,11 @@ pub use self::review::identity::recognise;
 pub(crate) use self::review::without_anchors;
 pub(crate) use self::telling::MAX_BODY_CHARACTERS;
 use self::tools::Kit;
-use crate::{CloudRunner, RunError};
 use crate::budget::StoredBudget;
 use crate::cloud::Job;
 use crate::memory::Memory;
 use crate::outbox::Mailbox;
+use crate::{CloudRunner, RunError};
 
 /// A run's assignment, with the revision of the bot that it names.
 pub(crate) struct Duty {

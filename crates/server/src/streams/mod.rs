@@ -19,10 +19,10 @@ use utoipa_axum::routes;
 
 use self::compatible::Compatible;
 pub use self::narrator::Narrator;
-pub(crate) use self::pump::until_barred;
 use self::native::Native;
 use self::position::{Position, digest};
 use self::pump::Pump;
+pub(crate) use self::pump::until_barred;
 use self::teller::Teller;
 pub use self::view::StreamEvent;
 use self::view::View;

@@ -81,7 +81,8 @@ async fn a_workspace_follows_a_pull_request_to_its_new_head_under_the_rules_of_i
         remote.git(&format!("update-ref refs/pull/7/head {head}"));
         Some(head)
     };
-    (world.head, world.base_branch) = (push("echo 1 > file; echo lax > AGENTS.md"), Some("release"));
+    (world.head, world.base_branch) =
+        (push("echo 1 > file; echo lax > AGENTS.md"), Some("release"));
     let script = "mkdir artifacts; echo seen > artifacts/a; echo 2 > file; echo x > ~/note";
     let own = pushed(&world.work("a", &spec, script).await)[0].to_owned();
     assert_eq!(remote.git("rev-parse topic"), own);

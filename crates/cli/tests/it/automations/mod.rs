@@ -2,14 +2,14 @@
 
 mod budgets;
 mod channels;
+mod clock;
 mod e2e_emulate;
 mod effects;
 mod github;
-mod memory;
-mod slack_app;
-mod clock;
 mod inbox;
+mod memory;
 mod schedules;
+mod slack_app;
 mod team;
 mod threads;
 mod topics;
