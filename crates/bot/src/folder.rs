@@ -1,12 +1,13 @@
 //! A bot as files on a disk.
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use drover_config::read_text_file;
 use drover_protocol::BotSpec;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::fields::{from_toml, read_spec};
 use crate::places::line_at;
@@ -43,6 +44,11 @@ impl Bot {
         }
         Ok(folder)
     }
+}
+
+/// A temporary folder that other users cannot enter.
+pub fn private_folder(prefix: &str) -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix(prefix).permissions(fs::Permissions::from_mode(0o700)).tempdir()
 }
 
 /// Writes each below `folder`. One that begins with `#!` can be run.

@@ -33,14 +33,16 @@ pub use drover_connectors::event_kind;
 pub use fields::read_spec;
 pub use files::Files;
 pub use filters::Filters;
-pub use folder::write_files;
+pub use folder::{private_folder, write_files};
 pub use host::{
-    BotLog, Callbacks, Confinement, Content, Failure, Host, HostError, Hosts, Judgement, Launch,
-    Lease, LogLine, NoCallbacks, Node, ToolCall, ToolOutcome,
+    BotLog, Callbacks, Confinement, Content, Failure, Fault, Host, HostError, Hosts, Judgement,
+    Launch, Lease, LogLine, NoCallbacks, Node, ToolCall, ToolOutcome,
 };
 pub use manifest::Manifest;
 pub use problems::{Problem, Problems};
-pub use project::{Examined, Loaded, name_of_project, own_node_modules, project_folder, stamp};
+pub use project::{
+    Examined, Loaded, left_out, name_of_project, own_node_modules, project_folder, stamp,
+};
 pub use registry::{Deployment, Registry, RegistryError, Saved, may_create};
 pub use schedule::Schedule;
 pub use tools::BOT_TOOLS;

@@ -62,7 +62,7 @@ impl Stage {
             Some(config) => config,
             None => Config::load(&Home::from_env()?)?,
         };
-        let scratch = tempfile::Builder::new().prefix("drover-").tempdir();
+        let scratch = drover_bot::private_folder("drover-");
         let scratch = scratch.map_err(|error| CliError::io("make a temporary folder", &error))?;
         let home = Home::at(state.unwrap_or_else(|| scratch.path().to_owned()));
         widen_limits();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_bot::HostError;
+use drover_bot::{Host, HostError};
 use drover_protocol::DeliveryId;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,11 @@ use crate::index::Listener;
 
 const TICK: Duration = Duration::from_millis(500);
 const LIMIT: Duration = Duration::from_secs(60);
+
+enum Ended {
+    Stopped,
+    Died,
+}
 
 pub(super) async fn run(inbox: Inbox) {
     let (mut started, mut version) = (HashMap::new(), None);
@@ -48,12 +53,17 @@ pub(super) async fn run(inbox: Inbox) {
     }
 }
 
-/// Starts it again whenever its process has died.
+/// Starts it again whenever its process has died, or its secrets have changed.
 async fn keep(inbox: Inbox, bot: Arc<Listener>, channel: String, stop: CancellationToken) {
     let mut backoff = Backoff::default();
     while !stop.is_cancelled() {
-        if let Err(error) = live(&inbox, &bot, &channel, &stop).await {
-            inbox.log_for(&bot.name, format!("the channel {channel} failed: {}", describe(&error)));
+        match live(&inbox, &bot, &channel, &stop).await {
+            Ok(Ended::Stopped) => continue,
+            Ok(Ended::Died) => {}
+            Err(error) => {
+                let text = format!("the channel {channel} failed: {}", describe(&error));
+                inbox.log_for(&bot.name, text);
+            }
         }
         stop.run_until_cancelled(backoff.wait(None)).await;
     }
@@ -64,13 +74,26 @@ async fn live(
     bot: &Listener,
     channel: &str,
     stop: &CancellationToken,
-) -> Result<(), HostError> {
+) -> Result<Ended, HostError> {
     let scope = Arc::new(Scope::of_delivery(inbox, bot, &DeliveryId::generate(), "channel"));
     let (host, params) = (scope.host().await?, json!({"channel": channel}));
     let (_, lease): (Value, _) =
         host.request_lasting("channel.start", &params, scope.clone(), Some(LIMIT)).await?;
-    if stop.run_until_cancelled(lease.lost()).await.is_none() {
-        host.request::<Value>("channel.stop", &params, scope, Some(LIMIT)).await?;
+    tokio::select! {
+        _ = lease.lost() => return Ok(Ended::Died),
+        () = stop.cancelled() => {}
+        () = secrets_changed(inbox, &host) => {}
     }
-    Ok(())
+    host.request::<Value>("channel.stop", &params, scope, Some(LIMIT)).await?;
+    Ok(Ended::Stopped)
+}
+
+async fn secrets_changed(inbox: &Inbox, host: &Host) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        let stored = inbox.store().bot_secrets(&host.bot().name).await;
+        if stored.is_ok_and(|secrets| !host.is_current_with(secrets)) {
+            return;
+        }
+    }
 }

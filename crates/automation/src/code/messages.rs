@@ -88,7 +88,8 @@ impl Scope {
         let Some(topic) = topic.filter(|_| message.to.is_none()) else { return Ok(message) };
         message.activity = self.activity.clone().filter(|it| it.topic.as_ref() == Some(&topic));
         if message.activity.is_none() {
-            message.to = self.store().agent_on_topic(&self.bot().name, &topic.to_string()).await?;
+            let name = message.own_name(&topic.to_string());
+            message.to = self.store().agent_on_topic(&self.bot().name, &name).await?;
             if message.to.is_none() {
                 message.trigger = Some(topic.service.clone());
                 message.activity = Some(self.envoy.activity_in(topic).await?);

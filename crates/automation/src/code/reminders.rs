@@ -139,8 +139,12 @@ async fn wake(scope: &mut Scope, due: &ReminderRecord) -> Result<Option<Delivery
 impl Scope {
     pub(super) async fn reminders(&self, action: &str, params: Value) -> Reply {
         let (store, bot) = (self.store(), &self.bot().name);
-        let is_within_reach =
-            |it: &ReminderRecord| !self.is_rehearsal() || it.reminder.session_id == self.session;
+        // Only one that captured code has made has no time.
+        let is_within_reach = |it: &ReminderRecord| match it.next_at {
+            Some(_) => !self.is_rehearsal(),
+            None if self.is_rehearsal() => it.reminder.session_id == self.session,
+            None => self.inbox.mode.is_trial(),
+        };
         match action {
             "create" => self.create_reminder(parse(params)?).await,
             "list" => {

@@ -78,8 +78,11 @@ async fn accept(
 }
 
 impl Message {
-    /// Makes this the turn that an accepted delivery starts. Its topic stays as it is.
+    /// Makes this the turn that an accepted delivery starts.
     pub(crate) fn shape(&self, acceptance: &mut Acceptance) {
+        if self.to.is_none() {
+            acceptance.topic = self.own_name(&acceptance.topic);
+        }
         // A running turn takes no files, and would lend its depth and its right to write.
         let is_first_hand = acceptance.brief["lineage"]["depth"] == 0;
         let is_plain = self.files.is_empty() && !self.captured && !self.session.dry_run;

@@ -65,6 +65,12 @@ pub struct Fixture {
 }
 
 impl Message {
+    /// A dry run's topics and delivery ids are apart from the live ones, so that it neither takes
+    /// the place of live work nor stops any.
+    pub(crate) fn own_name(&self, name: &str) -> String {
+        if self.session.dry_run { format!("dry run:{name}") } else { name.to_owned() }
+    }
+
     /// The error says what is wrong with it.
     pub fn check(&self) -> Result<(), String> {
         if self.text.trim().is_empty() && self.activity.is_none() {

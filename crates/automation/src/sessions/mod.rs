@@ -50,7 +50,8 @@ impl Automations {
         }
         let mut delivery = for_bot(bot, SESSION, "message", payload(&message));
         if let Some(id) = &message.request_id {
-            delivery.source_id = format!("{bot}:{}:{id}", message.session.channel);
+            delivery.source_id =
+                message.own_name(&format!("{bot}:{}:{id}", message.session.channel));
         }
         self.0.take_in(SESSION, delivery).await
     }

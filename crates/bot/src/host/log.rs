@@ -5,12 +5,14 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 const KEPT_LINES: usize = 2000;
+const KEPT_FAULTS: usize = 50;
 const MAX_LINE_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,11 +23,19 @@ pub struct LogLine {
     pub text: String,
 }
 
+/// What went wrong in a bot's code, even if the code went on as though nothing had.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Blocked { host: String, port: u16 },
+    Failed(String),
+}
+
 /// Clones share the lines. The default one has no file.
 #[derive(Clone, Default)]
 pub struct BotLog {
     lines: watch::Sender<VecDeque<LogLine>>,
     file: Option<PathBuf>,
+    faults: Arc<Mutex<Vec<Fault>>>,
 }
 
 impl BotLog {
@@ -34,7 +44,7 @@ impl BotLog {
         let latest = text.lines().rev().take(KEPT_LINES);
         let mut lines: Vec<_> = latest.filter_map(|it| serde_json::from_str(it).ok()).collect();
         lines.reverse();
-        Self { lines: watch::Sender::new(lines.into()), file: Some(file) }
+        Self { lines: watch::Sender::new(lines.into()), file: Some(file), ..Self::default() }
     }
 
     pub(super) fn remove(&self) {
@@ -55,6 +65,18 @@ impl BotLog {
                 tracing::debug!("cannot save a bot's log: {error}");
             }
         });
+    }
+
+    /// It is kept apart from the lines, where it could be forged or crowded out.
+    pub fn note(&self, fault: Fault) {
+        let mut faults = super::lock(&self.faults);
+        if faults.len() < KEPT_FAULTS && !faults.contains(&fault) {
+            faults.push(fault);
+        }
+    }
+
+    pub fn take_faults(&self) -> Vec<Fault> {
+        std::mem::take(&mut super::lock(&self.faults))
     }
 
     pub fn after(&self, index: u64) -> Vec<LogLine> {

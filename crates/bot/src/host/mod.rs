@@ -25,7 +25,7 @@ pub use self::error::{Failure, HostError};
 pub use self::hosts::Hosts;
 use self::link::Link;
 pub use self::link::{Callbacks, Lease, NoCallbacks};
-pub use self::log::{BotLog, LogLine};
+pub use self::log::{BotLog, Fault, LogLine};
 pub use self::node::Node;
 pub use self::tools::{Content, Judgement, ToolCall, ToolOutcome};
 use crate::Bot;
@@ -120,6 +120,11 @@ impl Host {
     /// Those that its process has, by name.
     pub fn secrets(&self) -> &BTreeMap<String, String> {
         &self.launch.secrets
+    }
+
+    /// Whether a process that started now, when the bot has these secrets, would get the same.
+    pub fn is_current_with(&self, secrets: BTreeMap<String, String>) -> bool {
+        Launch { secrets, ..self.launch.clone() }.within(&self.bot) == self.launch
     }
 
     /// Dropping the future cancels the request.

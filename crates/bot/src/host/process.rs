@@ -1,9 +1,9 @@
 //! Starts the host program in a sandbox, and carries its pipes until it ends.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use drover_sandbox::{
     Answer, Command, Disk, Egress, Exit, Machine, Process, Sandbox, Spec, Stream,
@@ -72,8 +72,7 @@ pub(super) async fn start(host: &Host) -> Result<Arc<Link>, HostError> {
 }
 
 fn write_out(bot: &Bot, compiled: &Compiled) -> Result<TempDir, HostError> {
-    let folder = tempfile::Builder::new().prefix("drover-bot-").tempdir()?;
-    fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let folder = crate::private_folder("drover-bot-")?;
     let (sdk, project) = (folder.path().join("sdk"), folder.path().join("project"));
     let package = package::javascript()?.iter();
     crate::write_files(&sdk, package.map(|(path, code)| (path.as_str(), code.as_bytes())))?;
@@ -121,6 +120,7 @@ fn confine(
         printer.print(&format!(
             "Blocked {host}:{port}. A bot's code reaches only the hosts in `hosting.egressDomains`."
         ));
+        printer.log.note(super::Fault::Blocked { host: host.clone(), port });
         link.upgrade().inspect(|link| link.refused(host, port));
         Box::pin(async { Answer::No })
     });

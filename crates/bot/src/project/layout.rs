@@ -95,6 +95,22 @@ impl Layout {
     }
 }
 
+/// Whether the file or folder at this path, below the bot's own, could be a part of the bot that
+/// no import leads to.
+pub(super) fn may_define(path: &str, is_folder: bool) -> bool {
+    let parts: Vec<_> = path.split('/').collect();
+    match parts[..] {
+        _ if parts.iter().any(|part| part.starts_with(['.', '_'])) => false,
+        ["lib", ..] | ["subagents", _, "lib", ..] => false,
+        ["skills", _, _, ..] | ["sandbox", "workspace", ..] => true,
+        [name] if is_folder => {
+            OTHER_FOLDERS.contains(&name) || FLAT.iter().any(|(other, _)| *other == name)
+        }
+        ["skills" | "subagents" | "extensions", _] if is_folder => true,
+        _ => matches!(role(&parts), Role::Module(..) | Role::Page(..)),
+    }
+}
+
 fn role_in_evals(path: &str) -> Role {
     match script_name(path) {
         Some("evals.config") => Role::Module(ModuleKind::EvalConfig, "evals.config".to_owned()),

@@ -2,6 +2,7 @@
 
 mod describe;
 mod layout;
+mod omissions;
 mod pages;
 mod read;
 mod review;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use self::describe::{Description, Said};
 use self::layout::{Layout, Page};
 pub(crate) use self::layout::{WORKSPACE, is_script};
+pub use self::omissions::left_out;
 use self::pages::Pages;
 pub use self::read::project_folder;
 pub use self::stamp::stamp;
@@ -87,7 +89,9 @@ impl Hosts {
     pub async fn examine_folder(&self, dir: &Path) -> Result<Examined, Problems> {
         let (name, files) = (name_of(&own_folder(dir))?, Files::read(dir)?);
         let found = self.examine(name, files, own_node_modules(dir).as_deref()).await;
-        Ok(found.below(&project_folder(dir)))
+        let mut found = found.below(&project_folder(dir));
+        found.warnings.extend(left_out(dir));
+        Ok(found)
     }
 
     async fn examine(&self, name: String, files: Files, node_modules: Option<&Path>) -> Examined {

@@ -53,20 +53,30 @@ impl Files {
 
 /// All that is not ignored, or of that only what lies in `only`.
 pub(super) fn walk(project: &Path, only: Option<PathBuf>) -> ignore::Walk {
+    let is_wanted = move |path: &Path| {
+        only.as_ref().is_none_or(|only| path.starts_with(only) || only.starts_with(path))
+    };
+    walker(project, is_wanted).build()
+}
+
+pub(super) fn walker(
+    project: &Path,
+    is_wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,
+) -> WalkBuilder {
     let is_taken = move |entry: &ignore::DirEntry| {
         let (name, path) = (entry.file_name().to_string_lossy(), entry.path());
         let is_env = name == ".env" || name.starts_with(".env.");
-        let is_wanted = |only: &PathBuf| path.starts_with(only) || only.starts_with(path);
-        !NEVER_TAKEN.contains(&&*name) && !is_env && only.as_ref().is_none_or(is_wanted)
+        !NEVER_TAKEN.contains(&&*name) && !is_env && is_wanted(path)
     };
-    WalkBuilder::new(project)
+    let mut builder = WalkBuilder::new(project);
+    builder
         .standard_filters(false)
         .git_ignore(true)
         .require_git(false)
         .add_custom_ignore_filename(".droverignore")
         .follow_links(true)
-        .filter_entry(is_taken)
-        .build()
+        .filter_entry(is_taken);
+    builder
 }
 
 fn collect(

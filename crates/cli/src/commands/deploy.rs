@@ -61,6 +61,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     }
 
     let files = Files::read(&args.dir)?;
+    drover_bot::left_out(&args.dir).iter().for_each(|it| reporter.warn(it.to_string()));
     let was_checked = check(&args.dir, &files).await?;
     let client = (!args.dry_run).then(Client::from_env).transpose()?;
     if args.require_evals {
@@ -97,7 +98,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
 
 /// False if this machine lacks what its code needs. The server checks it in any case.
 async fn check(dir: &Path, files: &Files) -> Result<bool, CliError> {
-    let scratch = tempfile::Builder::new().prefix("drover-").tempdir();
+    let scratch = drover_bot::private_folder("drover-");
     let scratch = scratch.map_err(|error| CliError::io("make a temporary folder", &error))?;
     let hosts = Hosts::new(scratch.path(), Arc::new(Config::load(&Home::from_env()?)?));
     if files.needs_packages() && own_node_modules(dir).is_none() {

@@ -70,7 +70,7 @@ pub(super) async fn edit(client: &Client, edit: Edit) -> Result<(), CliError> {
         Err(refusal) if refusal.problems.is_empty() => return Err(refusal.error),
         _ => {}
     }
-    let scratch = tempfile::Builder::new().prefix("drover-").tempdir().map_err(unwritable)?;
+    let scratch = drover_bot::private_folder("drover-").map_err(unwritable)?;
     let bot = read_bot(&current)?;
     let folder = bot.export(scratch.path()).map_err(unwritable)?;
     let saving = async {

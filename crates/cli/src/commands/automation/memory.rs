@@ -113,7 +113,7 @@ async fn edit(client: &Client, which: &Which) -> Result<Option<Value>, CliError>
     let (old, version) =
         note.map_or((String::new(), json!(0)), |it| (text(&it["content"]), it["version"].clone()));
     let unwritable = |error| CliError::io("write the note to a file", &error);
-    let scratch = tempfile::Builder::new().prefix("drover-").tempdir().map_err(unwritable)?;
+    let scratch = drover_bot::private_folder("drover-").map_err(unwritable)?;
     let file = scratch.path().join("note.md");
     std::fs::write(&file, &old).map_err(unwritable)?;
     open_editor([file.clone()])?;

@@ -1,5 +1,7 @@
 //! `drover dev`, with bots that need no Node.
 
+use std::os::unix::fs::MetadataExt;
+
 use drover_testkit::Step;
 use serde_json::json;
 
@@ -66,4 +68,15 @@ fn the_terminal_chats_with_the_newest_version_and_answers_its_questions() {
     assert_contains(&last.system(), "You are the second.");
     assert_contains(&last.system(), "Likes tea.");
     assert_eq!(last.user_texts(), ["I like tea", "And now?"]);
+}
+
+#[test]
+fn other_users_cannot_enter_its_state() {
+    let fixture = Fixture::new([]);
+    write_project(&fixture, "You help.");
+    let server = develop(fixture, &[]);
+    let folders = std::fs::read_dir(server.root.join("tmp")).unwrap().map(|it| it.unwrap().path());
+    let states = folders.filter(|folder| folder.join("drover.db").exists());
+    let modes: Vec<_> = states.map(|it| it.metadata().unwrap().mode() & 0o777).collect();
+    assert_eq!(modes, [0o700]);
 }

@@ -162,3 +162,14 @@ fn serve_takes_a_folder_with_typescript() {
     assert_eq!(probe(&server.admin()), "served");
     deploy(&server, &[]).exits(1).says("served from a folder");
 }
+
+#[test]
+#[ignore = "needs Node"]
+fn a_package_that_is_only_for_development_is_to_be_moved() {
+    let fixture = Fixture::new([]);
+    write_project(&fixture, "You help.");
+    fixture.write("helper/package.json", r#"{"devDependencies": {"zod": "4"}}"#);
+    fixture.write("helper/bot/tools/look.ts", r#"export { z as default } from "zod";"#);
+    let refused = fixture.command(&["deploy", "--dir", "helper", "--dry-run"]).finish();
+    assert_contains(&refused.stderr, "Move it from `devDependencies` to `dependencies`");
+}

@@ -94,3 +94,28 @@ fn workspace_files_stay_out_of_git_and_keep_the_agents_changes() {
     admin.finish(&admin.follow_up(&first, "Again."));
     assert_eq!(server.last_request().tool_results(), ["old", "new"]);
 }
+
+#[test]
+fn validate_and_deploy_name_the_definitions_that_are_left_out() {
+    let files = [
+        ("instructions.md", "Help."),
+        ("../.gitignore", "build*\n*.log\n"),
+        ("../.droverignore", "build-draft.ts\n"),
+        ("../agent/instructions.md", "The old ones."),
+        ("tools/build.ts", ""),
+        ("tools/build-draft.ts", ""),
+        ("tools/last.log", ""),
+        ("skills/build/SKILL.md", ""),
+        ("skills/build/run.sh", ""),
+        ("lib/build.ts", ""),
+    ];
+    let fixture = project([], &files);
+    let report = drover(&fixture, &["validate", "--dir", "helper", "--json"]).exits(0).json();
+    let warnings = [
+        "skills/build:null this is not read, since .gitignore",
+        "tools/build.ts:null this is not read, since .gitignore",
+        "helper/agent:null this is not read, since there is a bot/",
+    ];
+    assert_each_starts(&listed(&report["warnings"]), &warnings);
+    drover(&fixture, &["deploy", "--dir", "helper", "--dry-run"]).exits(0).says("tools/build.ts");
+}

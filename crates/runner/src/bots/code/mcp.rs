@@ -43,7 +43,7 @@ impl CloudRunner {
                 .cloned()
                 .ok_or_else(|| Failure::new(format!("there is no connection `{name}`")))?,
         };
-        let folder = tempfile::tempdir().map_err(Failure::new)?;
+        let folder = drover_bot::private_folder("drover-mcp-").map_err(Failure::new)?;
         let shelf = Arc::new(self.shelf(Some(bot)).await.map_err(Failure::new)?);
         let (settings, spec) = self.place_for(bot, name, entry, folder.path())?;
         let policy = settings.network().only(&bot.manifest.hosting.egress_domains).0;

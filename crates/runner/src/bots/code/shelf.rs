@@ -57,7 +57,7 @@ impl Shelf {
         if manifest.skills.is_empty() && scripts.clone().next().is_none() && !has_commands {
             return Ok(Self::default());
         }
-        let folder = tempfile::Builder::new().prefix("drover-shelf-").tempdir()?;
+        let folder = drover_bot::private_folder("drover-shelf-")?;
         for skill in &manifest.skills {
             let at = folder.path().join("skills").join(&skill.origin.name);
             write_files(&at, skill_files(bot, skill))?;

@@ -1,6 +1,7 @@
 // Imports a module, and turns a failure to do so into a problem at the author's line.
 
-import { basename } from "node:path";
+import { readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { type Mark, markOf, UnsupportedError } from "../../definition.js";
 import { failure, project } from "../project.js";
 import type { Module, Problem } from "../protocol.js";
@@ -32,6 +33,13 @@ export async function loadModule(module: Module): Promise<Loaded> {
   }
 }
 
+/** A server does not install such a package. A compiled project always has a package.json. */
+function isForDevelopment(name: string): boolean {
+  const text = readFileSync(join(project.folder, "package.json"), "utf8");
+  const lists = JSON.parse(text) as Record<string, Record<string, string> | undefined>;
+  return lists.devDependencies?.[name] !== undefined && lists.dependencies?.[name] === undefined;
+}
+
 function explain(error: unknown, loaded: string): Partial<Problem> & { message: string } {
   const { message } = failure(error);
   const text = error instanceof Error ? error.message : "";
@@ -50,7 +58,9 @@ function explain(error: unknown, loaded: string): Partial<Problem> & { message: 
   const [, kind, wanted = "", importer] =
     /^Cannot find (package|module) '(.*)' imported from (.*)/.exec(text) ?? [];
   if (kind === "package") {
-    const help = `Run \`npm install ${wanted}\`.`;
+    const help = isForDevelopment(wanted)
+      ? "Move it from `devDependencies` to `dependencies` in package.json, and run `npm install`."
+      : `Run \`npm install ${wanted}\`.`;
     const place = at(importer, new RegExp(`["']${wanted.replaceAll(".", "\\.")}["'/]`));
     return { message: `the package \`${wanted}\` is not installed`, help, ...place };
   }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{BOT, api, serve, stopped};
 use crate::automations::clock::Clock;
 use crate::automations::names;
-use crate::support::assert_contains;
+use crate::support::{Launch, assert_contains};
 
 #[test]
 #[ignore = "needs Node"]
@@ -104,4 +104,71 @@ fn schedules_and_reminders_fire_once_though_the_server_was_down() {
     }
     assert_eq!(team.ask_api(json!({})), json!([]));
     assert_eq!(team.outcomes(BOT, 6).len(), 6);
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_dry_run_leaves_nothing_that_live_work_can_meet() {
+    let tool = r#"import { defineTool } from "@drover/sdk/tools";
+    export default defineTool({ description: "Notes.", async execute(_input, { host, artifacts, session }) {
+      const purpose = session.dryRun ? "dry" : "live";
+      await artifacts.tag({ kind: "report", key: "daily", data: { purpose } });
+      await host.reminders.create({ channelId: "api", continuationToken: "T9", purpose, every: "1d", prompt: "Look." });
+      const all = [...(await artifacts.list()).map((it) => it.data), ...await host.reminders.list()];
+      return all.map((it) => it.purpose).join();
+    } });"#;
+    let artifacts = r#"import { defineArtifacts } from "@drover/sdk/artifacts";
+    export default defineArtifacts({ kinds: { report: { description: "A report." } } });"#;
+    let code = api(r#"
+        const session = await send("Go.", { continuationToken: "T9", ...body });
+        await session.waitForCompletion();
+        return session.id;"#);
+    let files = [("channels/api.ts", &*code), ("tools/note.ts", tool), ("artifacts.ts", artifacts)];
+    let steps = (0..3).flat_map(|_| [Step::call("note", json!({})), Step::text("Noted.")]);
+    let team = serve(ScriptedModel::start(steps), &files);
+    let turn = |is_dry: bool, id: &str| {
+        let session = team.ask_api(json!({"dryRun": is_dry, "deliveryId": id}));
+        (session, team.model.requests().last().unwrap().tool_results().pop().unwrap())
+    };
+    let (dry, live, again) = (turn(true, "a"), turn(false, "a"), turn(true, "b"));
+    assert_eq!([&dry.1, &live.1, &again.1], ["dry,dry", "live,live", "dry,dry,dry"]);
+    assert!(dry.0 == again.0 && dry.0 != live.0);
+    let listed = team.admin().get("/bots/helper/v1/artifacts").is(200)["artifacts"].take();
+    assert_eq!((&listed[0]["sessionId"], listed.as_array().unwrap().len()), (&live.0, 1));
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_channel_starts_again_when_a_secret_changes() {
+    let agent = r#"import { defineAgent } from "@drover/sdk";
+    export default defineAgent({ hosting: { secretNames: ["DESK_TOKEN"] } });"#;
+    let poller = r#"import { defineChannel } from "@drover/sdk/channels";
+    let note: (what: string) => Promise<unknown>;
+    export default defineChannel({
+      routes: [],
+      onStart({ host }) {
+        note = (what) => host.kv.update("log", (all: any) => [...all ?? [], `${what} ${process.env.DESK_TOKEN}`]);
+        return note("start");
+      },
+      onStop: () => note("stop"),
+    });"#;
+    let code = api(r#"return host.kv.get("log");"#);
+    let files = [("agent.ts", agent), ("channels/poller.ts", poller), ("channels/api.ts", &code)];
+    let team = serve(ScriptedModel::start([]), &files);
+    let log = [
+        "start undefined",
+        "stop undefined",
+        "start the-token",
+        "stop the-token",
+        "start undefined",
+    ];
+    let logged = |lines: usize| {
+        team.until(log[lines - 1], |it| it.ask_api(json!({})) == json!(log[..lines]))
+    };
+    let secret = |verb| team.cli(&["secret", verb, "DESK_TOKEN", "--bot", BOT]);
+    logged(1);
+    secret("set").feed("the-token").exits(0);
+    logged(3);
+    secret("remove").finish().exits(0);
+    logged(5);
 }
