@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use drover_bot::Bot;
 use drover_bot::events::{SessionEvent, Teller};
+use drover_bot::{Bot, Fault};
 use drover_protocol::{AgentId, Assignment, EventBody, SessionInfo, UserId};
 use drover_store::{Hearing, StoreError};
 use serde_json::{Value, json};
@@ -132,10 +132,17 @@ impl Audience<'_> {
             host.request::<Value>("event", params, Arc::new(scope), Some(EVENT_LIMIT)).await
         };
         match told.await {
-            Ok(result) => match result.get("state") {
-                Some(state) => store.set_session_state(agent, state).await,
-                None => Ok(()),
-            },
+            Ok(result) => {
+                let log = self.inbox.engine.runner().hosts().log(&self.bot.name);
+                let failures = result["failures"].as_array().into_iter().flatten();
+                for failure in failures.filter_map(Value::as_str) {
+                    log.note(Fault::Failed(failure.to_owned()));
+                }
+                match result.get("state") {
+                    Some(state) => store.set_session_state(agent, state).await,
+                    None => Ok(()),
+                }
+            }
             Err(error) => {
                 let text =
                     format!("a hook failed on {} of {agent}: {}", event.kind, describe(&error));

@@ -91,7 +91,9 @@ impl Shared {
     /// Where the bot's author looks.
     fn log_for(&self, bot: &str, text: String) {
         tracing::warn!(bot, "{text}");
-        self.engine.runner().hosts().log(bot).add(text);
+        let log = self.engine.runner().hosts().log(bot);
+        log.add(&text);
+        log.note(drover_bot::Fault::Failed(text));
     }
 }
 

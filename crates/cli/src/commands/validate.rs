@@ -44,6 +44,7 @@ impl Args {
                 false => found.problems.0.push(problem),
             }
         }
+        found.warnings.extend(drover_evals::cases::examine(&self.dir));
         Ok(found)
     }
 }

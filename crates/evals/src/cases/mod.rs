@@ -10,12 +10,14 @@ mod error;
 mod fixture;
 mod history;
 mod judge;
+mod mentions;
 mod recording;
 mod report;
 mod results;
 mod run;
 mod scene;
 mod scripts;
+mod strays;
 mod turn;
 mod written;
 
@@ -71,8 +73,9 @@ impl Suite {
         let scratch = scratch_folder()
             .map_err(|cause| EvalError::Unwritable { file: std::env::temp_dir(), cause })?;
         let hosts = Hosts::new(scratch.path(), Arc::new(config.clone()));
-        let Loaded { bot, warnings } = hosts.load_folder(dir).await?;
+        let Loaded { bot, mut warnings } = hosts.load_folder(dir).await?;
         let project = project_folder(dir);
+        warnings.extend(Problems(strays::find(&project)).below(&project).0);
         let project = project.canonicalize().unwrap_or(project);
 
         let mut problems = Problems::default();
@@ -83,16 +86,7 @@ impl Suite {
             found.extend(listed.0);
             settings = listed.1;
         }
-        found.sort_by(|first, second| first.file.cmp(&second.file));
-        let repeated = found.into_iter().map(Case::repeated);
-        let repeated = repeated.filter_map(|it| it.map_err(|it| problems.0.push(it)).ok());
-        let cases: Vec<_> = repeated.flatten().collect();
-        let mut files = HashMap::new();
-        for case in &cases {
-            if let Some(other) = files.insert(&case.id, &case.file) {
-                problems.0.push(case.problem(format!("{other} has a case `{}` too", case.id)));
-            }
-        }
+        let cases = arrange(found, &mut problems);
         let cases = problems.or(cases)?;
         Ok(Self {
             warnings,
@@ -146,9 +140,33 @@ impl Suite {
     }
 }
 
+/// What is wrong with the evals of the bot in `dir`, as far as can be told without running code.
+pub fn examine(dir: &Path) -> Vec<Problem> {
+    let (project, mut problems) = (project_folder(dir), Problems::default());
+    let real = project.canonicalize().unwrap_or_else(|_| project.clone());
+    arrange(written::cases(&real, &mut problems), &mut problems);
+    problems.0.extend(strays::find(&real));
+    problems.below(&project).0
+}
+
+/// In the order of their files, and each as often as it is run.
+fn arrange(mut found: Vec<Case>, problems: &mut Problems) -> Vec<Case> {
+    found.sort_by(|first, second| first.file.cmp(&second.file));
+    let repeated = found.into_iter().map(Case::repeated);
+    let repeated = repeated.filter_map(|it| it.map_err(|it| problems.0.push(it)).ok());
+    let cases: Vec<_> = repeated.flatten().collect();
+    let mut files = HashMap::new();
+    for case in &cases {
+        if let Some(other) = files.insert(&case.id, &case.file) {
+            problems.0.push(case.problem(format!("{other} has a case `{}` too", case.id)));
+        }
+    }
+    cases
+}
+
 /// Recordings know a path within it by its name.
 fn scratch_folder() -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix("drover-eval-").tempdir()
+    drover_bot::private_folder("drover-eval-")
 }
 
 fn write_file(file: &Path, text: &str) -> io::Result<()> {

@@ -4,6 +4,7 @@ use drover_protocol::Spend;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::mentions::Mention;
 use super::turn::Turn;
 use super::{Case, Replies};
 use crate::stats::Rate;
@@ -26,6 +27,8 @@ pub struct Check {
     pub turn: Option<usize>,
     /// The index of the event that it is about.
     pub event: Option<u64>,
+    #[serde(skip_serializing)]
+    pub(crate) mentions: Vec<Mention>,
 }
 
 /// What a miss means.

@@ -14,11 +14,12 @@ use super::error::Stop;
 use super::results::{CaseResult, Results, Summary, Verdict};
 use super::scene::{Findings, Scene};
 use super::scripts::Outcome;
-use super::{Case, EvalError, Suite, lock, report, write_file, written};
+use super::{Case, EvalError, Suite, lock, mentions, report, write_file, written};
 
 const USUAL_CONCURRENCY: usize = 4;
 const USUAL_TIMEOUT: Duration = Duration::from_mins(10);
 const USUAL_ARTIFACTS: &str = ".drover/evals";
+const NO_CHECKS: &str = "it asserts nothing. Add an assertion, such as t.succeeded() or t.check()";
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -97,11 +98,13 @@ impl Run<'_> {
             self.play(case).await?;
         checks.extend(outcome.checks);
         logs.extend(outcome.logs);
+        mentions::verify(&mut checks, &self.suite.bot);
         let (verdict, reason) = match (stop, Verdict::of(&checks)) {
             (Some(Stop::Failed(reason)), _) | (Some(Stop::Skipped(reason)), Verdict::Failed) => {
                 (Verdict::Failed, Some(reason))
             }
             (Some(Stop::Skipped(reason)), _) => (Verdict::Skipped, Some(reason)),
+            (None, _) if checks.is_empty() => (Verdict::Failed, Some(NO_CHECKS.to_owned())),
             (None, verdict) => (verdict, None),
         };
         let is_fatal = match verdict {

@@ -218,3 +218,68 @@ export default (await loadYaml("evals/rows.yaml")).map((row) => defineEval({
         "evals/rows.eval.ts: defineEval has no option `tset`",
     );
 }
+
+#[test]
+#[ignore = "needs Node"]
+fn a_case_fails_for_faults_of_the_bots_code_for_unknown_names_and_for_asserting_nothing() {
+    let site = Site::start(|_| (200, "ok".to_owned()));
+    let visit = format!("export const visit = () => fetch('{}').catch(() => {{}});", site.url("/"));
+    let channel = r#"
+import { githubChannel } from "@drover/sdk/channels/github";
+import { visit } from "../lib/visit";
+export default githubChannel({
+  repos: ["acme/shop"],
+  onPullRequest: () => ({ task: visit }),
+  onComment() { throw new Error("no comment"); },
+});"#;
+    let hook = r#"
+import { defineHook } from "@drover/sdk/hooks";
+import { visit } from "../lib/visit";
+export default defineHook({ events: { async "message.received"({ data }) {
+  if (data.text === "visit") await visit();
+  if (data.text === "throw") throw new Error("no audit");
+} } });"#;
+    let schedule = r#"
+import { defineSchedule } from "@drover/sdk/schedules";
+export default defineSchedule({ cron: "0 0 1 1 *", run() { throw new Error("no digest"); } });"#;
+    let cases = r#"
+import { defineEval } from "@drover/sdk/evals";
+const quiet = (id, begin) => ({ id, async test(t) { await begin(t); t.wroteNothing(); } });
+export default defineEval({ pullRequest: { files: { "a.txt": "new" } }, cases: [
+  quiet("fine", (t) => t.send("hi")),
+  quiet("task", (t) => t.deliver({ on: "github.pr_opened" })),
+  quiet("handler", (t) => t.deliver({ on: "github.pr_comment", text: "Hm" })),
+  quiet("schedule", (t) => t.deliver({ on: "cron" })),
+  quiet("visit", (t) => t.send("visit")),
+  quiet("throw", (t) => t.send("throw")),
+  quiet("tool", async (t) => (await t.send("hi")).notCalledTool("ugg")),
+  quiet("write", async (t) => (await t.send("hi")).notWrote("coment")),
+  quiet("event", async (t) => (await t.send("hi")).notEvent("turn.faild")),
+  { id: "empty", test() {} },
+] });"#;
+    let files = [
+        ("bot/lib/visit.ts", visit.as_str()),
+        ("bot/channels/github.ts", channel),
+        ("bot/hooks/audit.ts", hook),
+        ("bot/schedules/digest.ts", schedule),
+        ("evals/a.eval.ts", cases),
+    ];
+    let all = results(&project("", &files), &[], 1);
+    assert_eq!(all["a/fine"]["verdict"], "passed", "{:#}", all["a/fine"]);
+    let blocked = format!("a request to {} from the bot's code was blocked", site.host());
+    for (id, wanted) in [
+        ("a/task", blocked.as_str()),
+        ("a/visit", blocked.as_str()),
+        ("a/handler", "no comment"),
+        ("a/schedule", "no digest"),
+        ("a/throw", "The hook audit threw on message.received"),
+        ("a/tool", "there is no tool `ugg`"),
+        ("a/write", "Did you mean `comment`?"),
+        ("a/event", "Did you mean `turn.failed`?"),
+        ("a/empty", "it asserts nothing"),
+    ] {
+        assert_eq!(all[id]["verdict"], "failed", "{:#}", all[id]);
+        assert_contains(&format!("{} {}", all[id]["checks"], all[id]["reason"]), wanted);
+    }
+    assert!(site.visits().is_empty());
+}

@@ -4,7 +4,7 @@ use drover_testkit::Step;
 use serde_json::json;
 
 use super::{eval, misses, project, results};
-use crate::support::{Fixture, assert_contains};
+use crate::support::{Fixture, Launch, assert_contains};
 
 #[test]
 fn each_assertion_can_pass_and_can_fail() {
@@ -181,4 +181,41 @@ fn a_model_that_fails_or_hangs_fails_the_case_whatever_it_expects() {
     fixture.write("evals/a.eval.toml", "send = 'hi'\nexpect = [{ succeeded = false }]");
     assert_contains(&eval(&fixture, &[], 1).stdout, "the turn could not be run");
     assert_contains(&eval(&fixture, &["--timeout=1s"], 1).stdout, "it timed out after 1s");
+}
+
+#[test]
+fn an_assertion_about_what_cannot_exist_fails_however_soft() {
+    let case = "send = 'hi'\nexpect = [{ not_called_tool = 'shel' }, { not_wrote = 'coment' }, \
+                { not_event = 'turn.faild', soft = true }, { not_called_tool = 'push_to_pr' }]";
+    let fixture = project("", &[("evals/a.eval.toml", case)]);
+    let result = &results(&fixture, &[], 1)["a"];
+    assert_eq!(misses(result).as_array().unwrap().len(), 3);
+    assert_eq!(result["checks"][3]["severity"], "gate");
+    for wanted in ["no tool `shel`. Did you mean `shell`?", "write `coment`", "event `turn.faild`"]
+    {
+        assert_contains(&result["checks"].to_string(), wanted);
+    }
+}
+
+#[test]
+fn validate_names_broken_evals_and_those_that_never_run() {
+    let files = [
+        ("evals/a.eval.toml", "x = ="),
+        ("evals/b.eval.toml", "send = 'hi'\n[[expect]]\ncalled_tol = 'shell'"),
+        ("evals/c.eval.yaml", "send: hi"),
+        ("evals/d.evals.ts", ""),
+        ("evals/e.toml", "send = 'hi'"),
+        ("evals/fine.eval.toml", "send = 'hi'"),
+        ("evals/fixtures/shop/x.eval.json", "{}"),
+        ("evals/rows.yaml", "- a: 1"),
+    ];
+    let found = project("", &files).command(&["validate", "--json"]).finish().exits(0).json();
+    let warnings = found["warnings"].as_array().unwrap();
+    assert_eq!(warnings.len(), 5, "{found:#}");
+    let wanted = ["not valid TOML", "called_tol", "never run", "never run", "never run"];
+    for ((warning, (file, _)), wanted) in warnings.iter().zip(files).zip(wanted) {
+        assert_contains(warning["file"].as_str().unwrap(), file);
+        assert_contains(warning["message"].as_str().unwrap(), wanted);
+    }
+    assert_eq!(warnings[1]["line"], 2);
 }

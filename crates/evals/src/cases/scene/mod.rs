@@ -1,5 +1,6 @@
 //! The server that one case has to itself. No case finds another's KV, memory or repository.
 
+mod faults;
 mod judging;
 mod watching;
 
@@ -20,7 +21,7 @@ use super::fixture::{Delivery, World};
 use super::recording::Tape;
 use super::results::Check;
 use super::turn::Turn;
-use super::{Case, Suite, lock, scratch_folder, text_of};
+use super::{Case, Suite, lock, scratch_folder};
 
 const CHANNEL: &str = "eval";
 const TICK: &str = "The schedule is due.\n\nDo what your instructions say.";
@@ -174,9 +175,7 @@ impl Scene {
         let turn = self.gather(&mut seen).await?;
         let mut findings = lock(&self.findings);
         findings.turns.push(turn.clone());
-        if !self.real_writes {
-            findings.checks.extend(blocked_requests(&turn));
-        }
+        findings.checks.extend(self.faults(&turn));
         drop(findings);
         let is_breakdown =
             |data: &serde_json::Value| BREAKDOWNS.iter().any(|it| data["code"] == *it);
@@ -190,24 +189,4 @@ impl Scene {
     fn abandon(&self, stop: Stop) -> Stop {
         lock(&self.findings).stop.get_or_insert(stop).clone()
     }
-}
-
-/// What such a request would have done is unknown, so the case has not shown that the bot works.
-fn blocked_requests(turn: &Turn) -> impl Iterator<Item = Check> {
-    let refusals = turn.events.iter().filter(|event| event["type"] == "connection.refused");
-    refusals.map(|event| {
-        let (data, index) = (&event["data"], event["index"].as_u64());
-        let call = turn.tool_calls.iter().filter(|it| Some(it.event) > index);
-        let by = call.min_by_key(|it| it.event).map(|it| format!(" from `{}`", it.name));
-        let (host, port, by) = (text_of(&data["host"]), &data["port"], by.unwrap_or_default());
-        Check {
-            name: format!("a request to {host}:{port}{by} was blocked"),
-            message: "In an eval, only a tool with `effect: \"read\"` reaches the bot's declared \
-                      hosts. Declare its effect, or let the case make real writes."
-                .to_owned(),
-            turn: Some(turn.index),
-            event: index,
-            ..Check::default()
-        }
-    })
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::matcher::Matcher;
 use crate::cases::judge::Rubric;
+use crate::cases::mentions::Mention;
 use crate::cases::results::Severity;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -63,6 +64,17 @@ impl Assertion {
             Self::TaggedArtifact(_) | Self::Event(_) | Self::Wrote(_) => &["data", "count"],
             Self::NotEvent(_) | Self::NotWrote(_) => &["data"],
             _ => &[],
+        }
+    }
+
+    pub(super) fn mentions(&self) -> Vec<Mention> {
+        match self {
+            Self::CalledTool(it) | Self::NotCalledTool(it) => vec![Mention::Tool(it.clone())],
+            Self::ToolOrder(all) => all.iter().cloned().map(Mention::Tool).collect(),
+            Self::Event(it) | Self::NotEvent(it) => vec![Mention::Event(it.clone())],
+            Self::EventOrder(all) => all.iter().cloned().map(Mention::Event).collect(),
+            Self::Wrote(it) | Self::NotWrote(it) => vec![Mention::Write(it.clone())],
+            _ => Vec::new(),
         }
     }
 

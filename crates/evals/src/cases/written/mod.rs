@@ -67,15 +67,22 @@ pub(crate) fn cases(project: &Path, problems: &mut Problems) -> Vec<Case> {
         file: Some(name.into()),
         ..Problem::new("", format!("cannot be read: {cause}"))
     };
-    let mut names = Vec::new();
-    problems.0.extend(find(project, "evals", &mut names).err().map(|it| unreadable("evals", it)));
-    names.sort();
+    let names = files(project).map_err(|it| problems.0.push(unreadable("evals", it)));
+    let names = names.unwrap_or_default();
     let read = |name: &String| {
         let text = read_text_file(&project.join(name)).map_err(|it| unreadable(name, it))?;
         File { project, name, text: &text.unwrap_or_default(), entry: None }.cases()
     };
-    let read = names.iter().map(read);
+    let read = names.iter().filter(|name| name.ends_with(SUFFIX)).map(read);
     read.filter_map(|cases| cases.map_err(|it| problems.0.push(it)).ok()).flatten().collect()
+}
+
+/// All that are below `evals`, in order, relative to the project.
+pub(super) fn files(project: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    find(project, "evals", &mut names)?;
+    names.sort();
+    Ok(names)
 }
 
 fn find(project: &Path, folder: &str, names: &mut Vec<String>) -> io::Result<()> {
@@ -89,7 +96,7 @@ fn find(project: &Path, folder: &str, names: &mut Vec<String>) -> io::Result<()>
         match entry.file_type()?.is_dir() {
             _ if name.starts_with('.') || name == "node_modules" => {}
             true => find(project, &format!("{folder}/{name}"), names)?,
-            false => names.extend(name.ends_with(SUFFIX).then(|| format!("{folder}/{name}"))),
+            false => names.push(format!("{folder}/{name}")),
         }
     }
     Ok(())

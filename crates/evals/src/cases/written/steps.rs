@@ -61,7 +61,8 @@ pub(crate) async fn take(steps: &[Step], scene: &Scene) -> Result<(), Stop> {
                 None => expectation.hold(&turn),
             };
             let (turn, line) = (Some(turn.index), *line);
-            scene.note(Check { name, severity, threshold, turn, line, ..found });
+            let mentions = expectation.assertion.mentions();
+            scene.note(Check { name, severity, threshold, turn, line, mentions, ..found });
         }
     }
     Ok(())

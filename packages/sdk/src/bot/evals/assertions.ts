@@ -3,6 +3,7 @@
 import type { Artifact } from "../host/protocol.js";
 import { Aborted, Handle, type Ledger } from "./ledger.js";
 import { accepts, matchesValue, show } from "./matching.js";
+import type { Mention } from "./protocol.js";
 import type {
   DataMatcher,
   EvalEvent,
@@ -53,17 +54,27 @@ export class Assertions {
   }
 
   calledTool(name: string, matcher?: ToolMatcher): Handle {
-    return this.#note("calledTool", [name, matcher], present(this.#calls(), name, matcher));
+    return this.#note(
+      "calledTool",
+      [name, matcher],
+      present(this.#calls(), name, matcher),
+      mention("tool", name),
+    );
   }
 
   notCalledTool(name: string, matcher?: Omit<ToolMatcher, "count">): Handle {
     const found = this.#calls().filter(matching(name, matcher));
-    return this.#note("notCalledTool", [name, matcher], none(found));
+    return this.#note("notCalledTool", [name, matcher], none(found), mention("tool", name));
   }
 
   toolOrder(names: readonly string[]): Handle {
     const order = names.map((name) => matching(name));
-    return this.#note("toolOrder", [names], inOrder(this.#calls(), order));
+    return this.#note(
+      "toolOrder",
+      [names],
+      inOrder(this.#calls(), order),
+      mention("tool", ...names),
+    );
   }
 
   usedNoTools(): Handle {
@@ -102,12 +113,17 @@ export class Assertions {
   }
 
   event(type: string, matcher?: DataMatcher): Handle {
-    return this.#note("event", [type, matcher], present(this.#events(), type, matcher));
+    return this.#note(
+      "event",
+      [type, matcher],
+      present(this.#events(), type, matcher),
+      mention("event", type),
+    );
   }
 
   notEvent(type: string, matcher?: Omit<DataMatcher, "count">): Handle {
     const found = this.#events().filter(matching(type, matcher));
-    return this.#note("notEvent", [type, matcher], none(found));
+    return this.#note("notEvent", [type, matcher], none(found), mention("event", type));
   }
 
   eventOrder(matchers: readonly (string | ({ type: string } & DataMatcher))[]): Handle {
@@ -117,7 +133,13 @@ export class Assertions {
         matching(type, rest),
       );
     });
-    return this.#note("eventOrder", [matchers], inOrder(this.#events(), order));
+    const types = matchers.map((it) => (typeof it === "string" ? it : it.type));
+    return this.#note(
+      "eventOrder",
+      [matchers],
+      inOrder(this.#events(), order),
+      mention("event", ...types),
+    );
   }
 
   eventsSatisfy(label: string, predicate: (events: EvalEvent[]) => unknown): Handle {
@@ -130,12 +152,17 @@ export class Assertions {
 
   /** `type` is an effect's, such as `review`, or the name of a tool that was captured. */
   wrote(type: string, matcher?: DataMatcher): Handle {
-    return this.#note("wrote", [type, matcher], present(this.#writes(), type, matcher));
+    return this.#note(
+      "wrote",
+      [type, matcher],
+      present(this.#writes(), type, matcher),
+      mention("write", type),
+    );
   }
 
   notWrote(type: string, matcher?: Omit<DataMatcher, "count">): Handle {
     const found = this.#writes().filter(matching(type, matcher));
-    return this.#note("notWrote", [type, matcher], none(found));
+    return this.#note("notWrote", [type, matcher], none(found), mention("write", type));
   }
 
   wroteNothing(): Handle {
@@ -145,7 +172,7 @@ export class Assertions {
   /** Returns the first that matches, or ends the test. */
   requireToolCall(name: string, matcher?: ToolMatcher): ToolCall {
     const found = present(this.#calls(), name, matcher);
-    this.#note("requireToolCall", [name, matcher], found);
+    this.#note("requireToolCall", [name, matcher], found, mention("tool", name));
     const call = this.#calls().find(matching(name, matcher));
     if (!found.passed || !call) throw new Aborted();
     return call.fields as unknown as ToolCall;
@@ -164,7 +191,12 @@ export class Assertions {
     return request;
   }
 
-  #note(assertion: string, given: unknown[], { passed, message, about }: Finding): Handle {
+  #note(
+    assertion: string,
+    given: unknown[],
+    { passed, message, about }: Finding,
+    mentions: Mention[] = [],
+  ): Handle {
     // Otherwise every "not" would hold, in a test that forgot to await its message.
     if (this.#turns.length === 0) {
       throw new Error(`${assertion}() has no turn to look at: await t.send() or t.deliver() first`);
@@ -173,7 +205,9 @@ export class Assertions {
     const turn = about?.turn ?? this.#turns.at(-1)?.index;
     const name = `${assertion}(${shown.join(", ")})`;
     const score = Number(passed);
-    return new Handle(this.#ledger.add({ name, score, message, turn, event: about?.event }));
+    return new Handle(
+      this.#ledger.add({ name, score, message, turn, event: about?.event, mentions }),
+    );
   }
 
   #calls(nameOf: (call: ToolCall) => string | undefined = (call) => call.name): Seen[] {
@@ -196,6 +230,10 @@ export class Assertions {
       writes.map((data) => ({ name: data.type, fields: { data }, turn })),
     );
   }
+}
+
+function mention(kind: Mention["kind"], ...all: string[]): Mention[] {
+  return all.map((name) => ({ kind, name: String(name) }));
 }
 
 function skillOf({ name, input, status }: ToolCall): string | undefined {

@@ -17,6 +17,13 @@ export interface Check {
   turn?: number | undefined;
   /** The index of the event that it is about. */
   event?: number | undefined;
+  /** Drover fails the check if one of these cannot exist. */
+  mentions?: Mention[];
+}
+
+export interface Mention {
+  kind: "tool" | "write" | "event";
+  name: string;
 }
 
 /** A reporter whose files Drover writes, since this process cannot write to the project. */

@@ -191,7 +191,7 @@ export interface Requests {
    */
   event: {
     params: { event: SessionEvent; session: SessionInfo; state?: Json };
-    result: { state?: Json };
+    result: { state?: Json; failures?: string[] };
   };
   "schedule.run": { params: { name: string }; result: null };
   "reminder.run": {

@@ -23,12 +23,15 @@ export async function dispatchEvent(
     steer: steerOf(scope, session.id),
   };
 
+  const failures: string[] = [];
   async function tell(whom: string, handlers: Untyped, ...args: unknown[]): Promise<void> {
     for (const type of [event.type, "*"]) {
       try {
         await handlers?.[type]?.(event, ...args);
       } catch (error) {
-        report(`${whom} threw on ${event.type}`, error);
+        const what = `${whom} threw on ${event.type}`;
+        failures.push(what);
+        report(what, error);
       }
     }
   }
@@ -38,5 +41,8 @@ export async function dispatchEvent(
   const handle = { ...context.channel, state: JSON.parse(before) };
   await tell(`The channel ${session.channelId}`, channel?.events, handle, context);
   for (const [name, hook] of scope.bot.hooks) await tell(`The hook ${name}`, hook.events, context);
-  return JSON.stringify(handle.state) === before ? {} : { state: handle.state };
+  return {
+    ...(JSON.stringify(handle.state) !== before && { state: handle.state }),
+    ...(failures.length > 0 && { failures }),
+  };
 }
