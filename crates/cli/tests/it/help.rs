@@ -14,6 +14,8 @@ fn reference(fixture: &Fixture, path: &[&str]) -> String {
     let name = [&["drover"], path].concat().join(" ");
     let mut text = format!("\n### `{name}`\n\n```text\n{}\n```\n", lines.join("\n"));
     let listed = lines.iter().skip_while(|line| **line != "Commands:").skip(1);
+    // A long description goes on in a line of its own.
+    let listed = listed.filter(|line| !line.starts_with("   "));
     for command in
         listed.map_while(|line| line.split_whitespace().next()).filter(|it| *it != "help")
     {

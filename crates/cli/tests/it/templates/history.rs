@@ -39,6 +39,8 @@ fn past() -> (Team, String, String) {
     team.admin().finish(&run);
     assert_eq!(team.repo.comment(1, "alice", "Thanks.").send(), 202);
     team.outcomes("repo", 2);
+    // Git dates a commit to the second, and these must come after the comment.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     let _ = team.repo.push("fix", "alice", &[(CART, "// Mended.\n")]);
     let _ = team.repo.merge(1, "alice");
     (team, run.run, commit)
