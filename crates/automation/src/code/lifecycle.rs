@@ -1,4 +1,4 @@
-//! Runs each channel's `onStart` while its revision is the live one, and `onStop` after.
+//! Runs each channel's `onStart` while its revision is live and not paused, and `onStop` after.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -57,6 +57,10 @@ pub(super) async fn run(inbox: Inbox) {
 async fn keep(inbox: Inbox, bot: Arc<Listener>, channel: String, stop: CancellationToken) {
     let mut backoff = Backoff::default();
     while !stop.is_cancelled() {
+        if is_paused(&inbox, &bot.name).await {
+            tokio::time::sleep(TICK).await;
+            continue;
+        }
         match live(&inbox, &bot, &channel, &stop).await {
             Ok(Ended::Stopped) => continue,
             Ok(Ended::Died) => {}
@@ -82,18 +86,25 @@ async fn live(
     tokio::select! {
         _ = lease.lost() => return Ok(Ended::Died),
         () = stop.cancelled() => {}
-        () = secrets_changed(inbox, &host) => {}
+        () = paused_or_outdated(inbox, &host) => {}
     }
     host.request::<Value>("channel.stop", &params, scope, Some(LIMIT)).await?;
     Ok(Ended::Stopped)
 }
 
-async fn secrets_changed(inbox: &Inbox, host: &Host) {
+async fn paused_or_outdated(inbox: &Inbox, host: &Host) {
+    let bot = &host.bot().name;
     loop {
         tokio::time::sleep(TICK).await;
-        let stored = inbox.store().bot_secrets(&host.bot().name).await;
-        if stored.is_ok_and(|secrets| !host.is_current_with(secrets)) {
+        let stored = inbox.store().bot_secrets(bot).await;
+        if stored.is_ok_and(|secrets| !host.is_current_with(secrets)) || is_paused(inbox, bot).await
+        {
             return;
         }
     }
+}
+
+async fn is_paused(inbox: &Inbox, bot: &str) -> bool {
+    let pauses = inbox.store().pauses().await.unwrap_or_default();
+    pauses.iter().any(|paused| paused.as_deref().is_none_or(|name| name == bot))
 }

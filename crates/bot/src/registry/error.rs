@@ -21,7 +21,7 @@ impl RegistryError {
     pub fn help(&self) -> Option<String> {
         match self {
             Self::ReadOnly(name) => Some(format!(
-                "Change the folder and restart the server. `drover pause --bot {name}` holds its work."
+                "Change the folder and restart the server. `drover pause {name}` holds its work."
             )),
             Self::Deployed(name) => Some(format!(
                 "Change the folder and run `drover deploy`. `drover automation export {name}` gives it."

@@ -139,7 +139,7 @@ fn a_dry_run_leaves_nothing_that_live_work_can_meet() {
 
 #[test]
 #[ignore = "needs Node"]
-fn a_channel_starts_again_when_a_secret_changes() {
+fn a_channel_starts_again_after_a_change_of_secrets_and_after_a_pause() {
     let agent = r#"import { defineAgent } from "@drover/sdk";
     export default defineAgent({ hosting: { secretNames: ["DESK_TOKEN"] } });"#;
     let poller = r#"import { defineChannel } from "@drover/sdk/channels";
@@ -161,6 +161,8 @@ fn a_channel_starts_again_when_a_secret_changes() {
         "start the-token",
         "stop the-token",
         "start undefined",
+        "stop undefined",
+        "start undefined",
     ];
     let logged = |lines: usize| {
         team.until(log[lines - 1], |it| it.ask_api(json!({})) == json!(log[..lines]))
@@ -171,4 +173,8 @@ fn a_channel_starts_again_when_a_secret_changes() {
     logged(3);
     secret("remove").finish().exits(0);
     logged(5);
+    team.cli(&["pause", BOT]).finish().exits(0);
+    logged(6);
+    team.cli(&["resume", BOT]).finish().exits(0);
+    logged(7);
 }
