@@ -128,8 +128,13 @@ it("a route checks its input, sends in the background, and replies through event
   const session = { ...SESSION, channelId: "desk" };
   const tell = (type: string) =>
     host.request("event", { event: { type }, session, state: { replies: 4 } });
-  assert.deepEqual(await tell("message.completed"), { state: { replies: 5 } });
-  assert.deepEqual(await tell("turn.started"), {});
+  assert.deepEqual(await tell("message.completed"), {
+    state: { replies: 5 },
+    failures: ["The channel desk threw on message.completed"],
+  });
+  assert.deepEqual(await tell("turn.started"), {
+    failures: ["The channel desk threw on turn.started"],
+  });
   await host.until(() => host.log.includes("private") && host.log.includes("oops"));
 });
 

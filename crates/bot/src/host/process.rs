@@ -140,7 +140,11 @@ async fn attend(
         tokio::join!(read_frames(stdout, &link, &printer), read_printed(stderr, &printer));
     });
     let exit = tokio::select! {
-        _ = link.ended() => None,
+        _ = link.ended() => {
+            // What it printed last may still be on its way.
+            let _ = tokio::time::timeout(TIME_TO_DRAIN, &mut reading).await;
+            None
+        }
         () = write_frames(stdin, to_write) => None,
         () = &mut reading => tokio::time::timeout(TIME_TO_DRAIN * 5, process.wait()).await.ok().and_then(Result::ok),
         exit = process.wait() => {
