@@ -53,10 +53,11 @@ async fn a_missing_object_or_a_strange_server_is_named() {
     sh(&remote.bare, "rm -r lfs");
     assert_contains(&world.refusal("a", &remote.spec()).await, "Git LFS");
     let stranger = Forge::start(&world.root);
+    // Git LFS puts back a hook that is removed, and the test's own push would then pay the visit.
     remote.push(
         "main",
         &format!(
-            "git config -f .lfsconfig lfs.url {}; rm .git/hooks/pre-push",
+            "git config -f .lfsconfig lfs.url {}; git config core.hooksPath /dev/null",
             stranger.url("/lfs")
         ),
     );
