@@ -58,8 +58,14 @@ impl Terminal {
 
     #[track_caller]
     pub(crate) fn wait_for(&self, text: &str) {
-        eventually(|| self.running.stdout.has_ended() || self.screen().contains(text));
-        assert_contains(&self.screen(), text);
+        // A second look could fall in the middle of a redraw.
+        let mut screen = String::new();
+        eventually(|| {
+            let has_ended = self.running.stdout.has_ended();
+            screen = self.screen();
+            has_ended || screen.contains(text)
+        });
+        assert_contains(&screen, text);
     }
 
     /// Waits until `text` is on the screen and the line editor is ready below it.
