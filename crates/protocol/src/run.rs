@@ -47,6 +47,34 @@ pub enum Source {
     Bench,
     Automation,
     Eval,
+    Dashboard,
+}
+
+impl Source {
+    pub const ALL: [Self; 8] = [
+        Self::Dashboard,
+        Self::Automation,
+        Self::Api,
+        Self::Sdk,
+        Self::Cli,
+        Self::Acp,
+        Self::Bench,
+        Self::Eval,
+    ];
+
+    /// As it is stored.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cli => "cli",
+            Self::Api => "api",
+            Self::Sdk => "sdk",
+            Self::Acp => "acp",
+            Self::Bench => "bench",
+            Self::Automation => "automation",
+            Self::Eval => "eval",
+            Self::Dashboard => "dashboard",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

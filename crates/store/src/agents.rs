@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_protocol::{AgentId, RunId, Spend};
+use drover_protocol::{AgentId, RunId, Source, Spend};
 use jiff::Timestamp;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
 use crate::cloud::read_cloud;
-use crate::columns::{if_taken, now, read_spend, read_time};
+use crate::columns::{if_taken, now, read_json, read_spend, read_time};
 use crate::{Cloud, Cursor, RunStatus, Store, StoreError, Writing};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,8 @@ pub struct AgentRecord {
     pub latest_run_id: RunId,
     /// The status of its latest run.
     pub status: RunStatus,
+    /// The source of its latest run.
+    pub source: Source,
     /// The sum over all its runs.
     pub spend: Spend,
     pub created_at: Timestamp,
@@ -38,6 +40,7 @@ macro_rules! select_agents {
         concat!(
             "SELECT agent.*,
                     (SELECT status FROM runs WHERE id = agent.latest_run_id) AS status,
+                    (SELECT options -> 'source' FROM runs WHERE id = agent.latest_run_id) AS source,
                     SUM(input_tokens) AS input_tokens,
                     SUM(cache_read_tokens) AS cache_read_tokens,
                     SUM(cache_write_tokens) AS cache_write_tokens,
@@ -164,6 +167,7 @@ pub(crate) fn read_agent(row: &SqliteRow) -> Result<AgentRecord, StoreError> {
         model: row.try_get("model")?,
         latest_run_id: RunId::new(row.try_get::<String, _>("latest_run_id")?),
         status: RunStatus::parse(row.try_get("status")?)?,
+        source: read_json::<Option<_>>(row, "source", "a run's source")?.unwrap_or_default(),
         spend: read_spend(row)?,
         created_at: read_time(row, "created_at")?,
         updated_at: read_time(row, "updated_at")?,

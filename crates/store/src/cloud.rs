@@ -6,9 +6,9 @@ use drover_protocol::{AgentId, Branch, CloudSpec, Confidential, RunId, UserId};
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
-use crate::agents::{read_agent, select_agents};
 use crate::columns::{now, read_json, to_json};
-use crate::{AgentRecord, Cursor, NewRun, RunRecord, Store, StoreError, Writing};
+use crate::people::count_usage;
+use crate::{NewRun, RunRecord, Store, StoreError, Writing, agent_index};
 
 /// What only a server's agent has.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,14 +31,6 @@ pub struct NewCloudAgent {
     pub confidential: Confidential,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct AgentFilter {
-    /// Absent: everyone's.
-    pub owner: Option<UserId>,
-    pub pr_url: Option<String>,
-    pub include_archived: bool,
-}
-
 impl Store {
     /// Creates an agent with its first run queued.
     pub async fn create_cloud_agent(
@@ -49,6 +41,7 @@ impl Store {
         let sealed = self.seal_unless_empty(agent.id.as_str(), &agent.confidential)?;
         let mut transaction = self.write().await?;
         crate::agents::insert(&mut transaction, &agent.id, &agent.name, "").await?;
+        make_time_unique(&mut transaction, &agent.id).await?;
         sqlx::query("UPDATE agents SET owner = $2, bot = $3, spec = $4, sealed = $5 WHERE id = $1")
             .bind(agent.id.as_str())
             .bind(agent.owner.0)
@@ -69,31 +62,6 @@ impl Store {
         Ok(run)
     }
 
-    /// Up to `limit` agents that are older than `before`, the newest first.
-    pub async fn cloud_agents(
-        &self,
-        filter: &AgentFilter,
-        before: Option<&Cursor>,
-        limit: u32,
-    ) -> Result<Vec<AgentRecord>, StoreError> {
-        let (at, id) = Cursor::bounds(before);
-        let rows = sqlx::query(select_agents!(
-            "WHERE owner BETWEEN $1 AND $2 AND (created_at, id) < ($3, $4)
-               AND ($5 OR archived_at IS NULL)
-               AND ($6 IS NULL OR id IN (SELECT agent_id FROM pull_requests WHERE url = $6))
-             ORDER BY created_at DESC, id DESC LIMIT $7",
-            "agent.created_at DESC, agent.id DESC"
-        ))
-        .bind(filter.owner.map_or(i64::MIN, |owner| owner.0))
-        .bind(filter.owner.map_or(i64::MAX, |owner| owner.0))
-        .bind(at)
-        .bind(id)
-        .bind(filter.include_archived)
-        .bind(&filter.pr_url)
-        .bind(limit);
-        rows.fetch_all(&self.pool).await?.iter().map(read_agent).collect()
-    }
-
     /// A server's agents that have done nothing since `before`, the longest idle first.
     pub async fn idle_agents(&self, before: jiff::Timestamp) -> Result<Vec<AgentId>, StoreError> {
         let ids: Vec<String> = sqlx::query_scalar(
@@ -108,20 +76,28 @@ impl Store {
     }
 
     pub async fn set_archived(&self, id: &AgentId, archived: bool) -> Result<(), StoreError> {
+        let mut transaction = self.write().await?;
         sqlx::query("UPDATE agents SET archived_at = $2, updated_at = $3 WHERE id = $1")
             .bind(id.as_str())
             .bind(archived.then(|| now().as_microsecond()))
             .bind(now().as_microsecond())
-            .execute(&self.pool)
+            .execute(&mut *transaction)
             .await?;
-        Ok(())
+        agent_index::update(&mut transaction, id).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Removes an agent with its runs and its log. What they used still counts.
     pub async fn delete_agent(&self, id: &AgentId) -> Result<(), StoreError> {
         let mut transaction = self.write().await?;
+        let unended = "SELECT id FROM runs WHERE agent_id = $1 AND ended_at IS NULL";
+        let unended = sqlx::query_scalar::<_, String>(unended).bind(id.as_str());
+        if let Some(run) = unended.fetch_optional(&mut *transaction).await? {
+            count_usage(&mut transaction, &RunId::new(run)).await?;
+        }
         for statement in [
-            "INSERT INTO past_usage SELECT * FROM run_usage WHERE agent_id = $1",
+            "DELETE FROM agent_index
+             WHERE rowid = (SELECT created_at FROM agents WHERE id = $1 AND owner IS NOT NULL)",
             "DELETE FROM agents WHERE id = $1",
         ] {
             sqlx::query(statement).bind(id.as_str()).execute(&mut *transaction).await?;
@@ -181,6 +157,20 @@ impl Store {
     ) -> Result<Option<String>, StoreError> {
         let is_empty = *confidential == Confidential::default();
         (!is_empty).then(|| self.vault.seal(label, confidential)).transpose()
+    }
+}
+
+/// Lists and their index tell a server's agents apart by their times.
+async fn make_time_unique(transaction: &mut Writing, agent: &AgentId) -> Result<(), StoreError> {
+    loop {
+        let moved = sqlx::query(
+            "UPDATE agents SET created_at = created_at + 1 WHERE id = $1 AND EXISTS (
+                 SELECT 1 FROM agents AS other
+                 WHERE other.owner IS NOT NULL AND other.created_at = agents.created_at)",
+        );
+        if moved.bind(agent.as_str()).execute(&mut **transaction).await?.rows_affected() == 0 {
+            return Ok(());
+        }
     }
 }
 

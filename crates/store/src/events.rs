@@ -95,7 +95,7 @@ async fn insert(
     Ok(())
 }
 
-fn read_event(row: &SqliteRow) -> Result<Event, StoreError> {
+pub(crate) fn read_event(row: &SqliteRow) -> Result<Event, StoreError> {
     let version: u32 = row.try_get("version")?;
     if version > EVENT_VERSION {
         return Err(StoreError::Newer { found: version.into(), known: EVENT_VERSION.into() });

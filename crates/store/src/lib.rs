@@ -2,6 +2,7 @@
 //!
 //! Every public call is one whole transaction, and many processes may share one database.
 
+mod agent_index;
 mod agents;
 mod appends;
 mod approvals;
@@ -23,17 +24,21 @@ mod people;
 mod queue;
 mod receipts;
 mod runs;
+#[cfg(test)]
+mod scaling;
 mod sessions;
 mod summing;
+mod threads;
 mod vault;
 mod webhooks;
 
 use sqlx::{Sqlite, SqlitePool, Transaction};
 
+pub use agent_index::AgentFilter;
 pub use agents::AgentRecord;
 pub use approvals::ApprovalRecord;
 pub use budgets::Balance;
-pub use cloud::{AgentFilter, Cloud, NewCloudAgent};
+pub use cloud::{Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
 pub use deliveries::{
     Acceptance, Asked, Asking, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch,
@@ -48,13 +53,14 @@ pub use keeping::{
 pub use memory::{Note, NoteAuthor, NoteChange, NoteEdit, NoteError};
 pub use moves::{Move, MovesOf};
 pub use people::{
-    AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, KeyRecord,
+    AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, FolderSource, KeyRecord,
     LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo, SecretKind,
     SecretRecord, SecretScope, UsageFilter, UsageRow, UserChange, UserRecord, check_variable_name,
 };
 pub use queue::{NewRun, NewSteer, Runnable, Steer};
 pub use receipts::{Receipt, RequestKey};
 pub use runs::{Lease, LocalRun, NewAgent, RunRecord, RunStatus};
+pub use threads::Thread;
 pub use webhooks::OwedWebhook;
 
 #[derive(Clone, Debug)]

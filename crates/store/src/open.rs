@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0010_memory.sql"),
     include_str!("../migrations/0011_channels.sql"),
     include_str!("../migrations/0012_sessions.sql"),
+    include_str!("../migrations/0013_dashboard.sql"),
 ];
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";
@@ -73,6 +74,7 @@ impl Store {
         for &migration in missing {
             sqlx::raw_sql(migration).execute(&mut *transaction).await?;
         }
+        crate::agent_index::rebuild(&mut transaction).await?;
         let stamp = format!("PRAGMA user_version = {}", MIGRATIONS.len());
         sqlx::raw_sql(sqlx::AssertSqlSafe(stamp)).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)

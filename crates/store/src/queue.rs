@@ -89,6 +89,7 @@ impl Store {
         }
         let prompt = EventBody::UserMessage { content: run.prompt, origin: MessageOrigin::Prompt };
         events::append(transaction, &lease, None, vec![prompt]).await?;
+        crate::agent_index::update(transaction, agent).await?;
         runs::select(&mut **transaction, &lease.run_id).await
     }
 

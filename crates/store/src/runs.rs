@@ -24,6 +24,9 @@ pub enum RunStatus {
 }
 
 impl RunStatus {
+    pub const ALL: [Self; 6] =
+        [Self::Queued, Self::Running, Self::Waiting, Self::Finished, Self::Error, Self::Cancelled];
+
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Finished | Self::Error | Self::Cancelled)
     }
@@ -48,7 +51,7 @@ impl RunStatus {
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, StoreError> {
-        [Self::Queued, Self::Running, Self::Waiting, Self::Finished, Self::Error, Self::Cancelled]
+        Self::ALL
             .into_iter()
             .find(|status| status.as_str() == text)
             .ok_or_else(|| StoreError::Unreadable { what: "a status", cause: text.to_owned() })
@@ -173,11 +176,11 @@ pub(crate) async fn insert(
     sealed: Option<String>,
 ) -> Result<(), StoreError> {
     // An agent's times only rise, so that its runs keep their order when the clock is set back.
-    let (at, first_seq): (i64, i64) = sqlx::query_as(
+    let (at, first_seq, bot): (i64, i64, Option<String>) = sqlx::query_as(
         "UPDATE agents
          SET latest_run_id = $2,
              updated_at = CASE WHEN updated_at < $3 THEN $3 ELSE updated_at + 1 END
-         WHERE id = $1 RETURNING updated_at, last_seq + 1",
+         WHERE id = $1 RETURNING updated_at, last_seq + 1, bot",
     )
     .bind(lease.agent_id.as_str())
     .bind(lease.run_id.as_str())
@@ -187,8 +190,9 @@ pub(crate) async fn insert(
     .ok_or_else(|| StoreError::NoSuchAgent(lease.agent_id.to_string()))?;
     sqlx::query(
         "INSERT INTO runs
-             (id, agent_id, status, attempt, options, sealed, first_seq, created_at, updated_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)",
+             (id, agent_id, status, attempt, options, sealed, first_seq, created_at, updated_at,
+              agent_bot)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $9)",
     )
     .bind(lease.run_id.as_str())
     .bind(lease.agent_id.as_str())
@@ -198,6 +202,7 @@ pub(crate) async fn insert(
     .bind(sealed)
     .bind(first_seq)
     .bind(at)
+    .bind(bot)
     .execute(&mut **transaction)
     .await
     .map_err(|error| if_taken(error, StoreError::AgentBusy(lease.agent_id.clone())))?;

@@ -85,5 +85,9 @@ pub(crate) async fn sum_up(
     for query in queries {
         query.execute(&mut **transaction).await?;
     }
+    if let EventBody::RunEnded { .. } = event.body {
+        crate::people::count_usage(transaction, &event.run_id).await?;
+        crate::agent_index::update(transaction, agent_id).await?;
+    }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Shows deliveries, and what became of them.
 
+use std::collections::BTreeSet;
+
 use drover_protocol::{AgentId, DeliveryId, RunId};
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteRow;
@@ -53,22 +55,19 @@ impl Store {
         before: Option<&Cursor>,
         limit: u32,
     ) -> Result<Vec<DeliveryRecord>, StoreError> {
-        let (at, id) = Cursor::bounds(before);
-        let mut query = QueryBuilder::new("SELECT * FROM deliveries WHERE (received_at, id) < (");
-        query.push_bind(at).push(", ").push_bind(id).push(")");
-        if let Some(id) = &filter.id {
-            query.push(" AND id = ").push_bind(id.as_str());
-        }
-        if let Some(service) = &filter.service {
-            query.push(" AND service = ").push_bind(service);
-        }
-        push_bots_part(&mut query, filter);
-        query.push(" ORDER BY received_at DESC, id DESC LIMIT ").push_bind(limit);
-
         // One snapshot, or a delivery could be shown with the dispatches of a later state.
         let mut transaction = self.pool.begin().await?;
+        let mut places = BTreeSet::<(i64, String)>::new();
+        for mut query in pickings(filter, before) {
+            let picked = query.push(" ORDER BY 1 DESC, 2 DESC LIMIT ").push_bind(limit);
+            places.extend(
+                picked.build_query_as::<(i64, String)>().fetch_all(&mut *transaction).await?,
+            );
+        }
         let mut records = Vec::new();
-        for row in query.build().fetch_all(&mut *transaction).await? {
+        for (_, id) in places.iter().rev().take(limit as usize) {
+            let query = sqlx::query("SELECT * FROM deliveries WHERE id = $1").bind(id);
+            let row = query.fetch_one(&mut *transaction).await?;
             let mut record = read_delivery(&row)?;
             let dispatches = sqlx::query(
                 "SELECT bot, fate, reason, dispatches.agent_id, run_id, status
@@ -98,32 +97,48 @@ impl Store {
     }
 }
 
-fn push_bots_part(query: &mut QueryBuilder<Sqlite>, filter: &DeliveryFilter) {
-    if filter.bots.is_none() && filter.fate.is_none() && !filter.only_backlog {
-        return;
-    }
-    query.push(" AND (id IN (SELECT delivery_id FROM dispatches WHERE TRUE");
-    if let Some(id) = &filter.id {
-        query.push(" AND delivery_id = ").push_bind(id.as_str());
-    }
-    if let Some(bots) = &filter.bots {
-        query.push(" AND bot IN (NULL");
-        for bot in bots {
-            query.push(", ").push_bind(bot);
+/// Queries for the times and ids of the deliveries that pass. Each reads one index in its order,
+/// which a query for several bots at once could not.
+fn pickings(filter: &DeliveryFilter, before: Option<&Cursor>) -> Vec<QueryBuilder<Sqlite>> {
+    let start = |table: &str, id: &str| {
+        let mut query =
+            QueryBuilder::new(format!("SELECT DISTINCT received_at, {id} FROM {table}"));
+        if let Some(only) = &filter.id {
+            query.push(format!(" WHERE {id} = ")).push_bind(only.as_str());
+        } else {
+            let (at, last) = Cursor::bounds(before);
+            query.push(format!(" WHERE received_at > 0 AND (received_at, {id}) < ("));
+            query.push_bind(at).push(", ").push_bind(last).push(")");
         }
-        query.push(")");
+        if let Some(service) = &filter.service {
+            query.push(" AND service = ").push_bind(service);
+        }
+        query
+    };
+    let of_bot = |bot: Option<&String>| {
+        let mut query = start("dispatches", "delivery_id");
+        if let Some(bot) = bot {
+            query.push(" AND bot = ").push_bind(bot);
+        }
+        if let Some(fate) = filter.fate {
+            query.push(" AND fate = ").push_bind(fate.as_str());
+        }
+        if filter.only_backlog {
+            query.push(concat!(" AND ", is_backlog!()));
+        }
+        query
+    };
+    match (&filter.bots, filter.fate) {
+        (Some(bots), _) => bots.iter().map(Some).map(of_bot).collect(),
+        (None, None) if !filter.only_backlog => vec![start("deliveries", "id")],
+        (None, Some(fate @ (Fate::Ignored | Fate::Failed))) => {
+            let mut unwanted = start("deliveries", "id");
+            unwanted.push(" AND state IN ('ignored', 'failed') AND state = ");
+            unwanted.push_bind(fate.as_str());
+            vec![of_bot(None), unwanted]
+        }
+        (None, _) => vec![of_bot(None)],
     }
-    if let Some(fate) = filter.fate {
-        query.push(" AND fate = ").push_bind(fate.as_str());
-    }
-    if filter.only_backlog {
-        query.push(concat!(" AND ", is_backlog!()));
-    }
-    query.push(")");
-    if let (None, Some(fate @ (Fate::Ignored | Fate::Failed))) = (&filter.bots, filter.fate) {
-        query.push(" OR state = ").push_bind(fate.as_str());
-    }
-    query.push(")");
 }
 
 fn read_delivery(row: &SqliteRow) -> Result<DeliveryRecord, StoreError> {

@@ -179,8 +179,8 @@ async fn insert(
     reason: &str,
 ) -> Result<(), StoreError> {
     let insert = sqlx::query(
-        "INSERT INTO dispatches (delivery_id, bot, received_at, fate, reason)
-         SELECT id, $2, received_at, $3, $4 FROM deliveries WHERE id = $1",
+        "INSERT INTO dispatches (delivery_id, bot, service, received_at, fate, reason)
+         SELECT id, $2, service, received_at, $3, $4 FROM deliveries WHERE id = $1",
     );
     let insert = insert.bind(id.as_str()).bind(bot).bind(fate.as_str()).bind(reason);
     insert.execute(&mut **transaction).await?;

@@ -84,10 +84,19 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<EffectRecord>, StoreError> {
         let (at, tag) = Cursor::bounds(before);
-        let rows = sqlx::query(
-            "SELECT * FROM effects WHERE state IN ($1, $2) AND ($3 IS NULL OR owner = $3)
-               AND (created_at, tag) < ($4, $5) ORDER BY created_at DESC, tag DESC LIMIT $6",
-        )
+        macro_rules! select {
+            ($whose:literal) => {
+                concat!(
+                    "SELECT * FROM effects WHERE state IN ($1, $2) AND created_at > 0 AND ",
+                    $whose,
+                    " AND (created_at, tag) < ($4, $5) ORDER BY created_at DESC, tag DESC LIMIT $6"
+                )
+            };
+        }
+        let rows = sqlx::query(match owner {
+            Some(_) => select!("owner = $3"),
+            None => select!("$3 IS NULL"),
+        })
         .bind(state.unwrap_or(EffectState::Waiting).as_str())
         .bind(state.unwrap_or(EffectState::Unknown).as_str())
         .bind(owner.map(|owner| owner.0))

@@ -9,15 +9,17 @@ mod grants;
 mod keys;
 mod pattern;
 mod secrets;
+mod sign_ins;
 mod spending;
 mod users;
 mod variables;
 
 pub use accounts::LinkedAccount;
 pub use audit::{AuditEntry, AuditFilter, AuditRecord};
-pub use bots::{BotRecord, BotRevision, Definition, NewBot};
+pub use bots::{BotRecord, BotRevision, Definition, FolderSource, NewBot};
 pub use keys::{KeyRecord, NewKey, Principal};
 pub use secrets::{RunSecrets, SecretInfo, SecretKind, SecretRecord, SecretScope};
+pub(crate) use spending::count_usage;
 pub use spending::{UsageFilter, UsageRow};
 pub use users::{NewUser, Role, UserChange, UserRecord};
 pub use variables::check_variable_name;
@@ -27,14 +29,14 @@ use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
 use crate::StoreError;
-use crate::columns::read_time;
+use crate::columns::{hex, read_time};
 
 fn invalid(cause: impl Into<String>, fix: impl Into<String>) -> StoreError {
     StoreError::Invalid { cause: cause.into(), fix: fix.into() }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+fn invalid_field(field: &'static str, cause: impl Into<String>, fix: &'static str) -> StoreError {
+    StoreError::InvalidField { field, cause: cause.into(), fix }
 }
 
 fn random_hex<const BYTES: usize>() -> Result<String, StoreError> {

@@ -3,6 +3,7 @@
 mod backup;
 mod memory;
 mod people;
+mod searching;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;

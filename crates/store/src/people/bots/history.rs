@@ -12,8 +12,8 @@ impl Store {
         name: &str,
     ) -> Result<Vec<(AgentId, RunId)>, StoreError> {
         let query = sqlx::query_as(
-            "SELECT agents.id, runs.id FROM runs JOIN agents ON agents.id = runs.agent_id
-             WHERE agents.bot = $1 AND runs.ended_at IS NULL",
+            "SELECT agents.id, runs.id FROM runs CROSS JOIN agents
+             WHERE agents.id = runs.agent_id AND agents.bot = $1 AND runs.ended_at IS NULL",
         );
         let rows: Vec<(String, String)> = query.bind(name).fetch_all(&self.pool).await?;
         Ok(rows.into_iter().map(|(agent, run)| (AgentId::new(agent), RunId::new(run))).collect())
@@ -30,8 +30,8 @@ impl Store {
     ) -> Result<Vec<RunRecord>, StoreError> {
         let (at, id) = Cursor::bounds(before);
         let rows = sqlx::query(
-            "SELECT runs.* FROM agents JOIN runs ON runs.agent_id = agents.id
-             WHERE agents.bot = $1 AND (runs.created_at, runs.id) < ($2, $3)
+            "SELECT runs.* FROM runs JOIN agents ON agents.id = runs.agent_id
+             WHERE agent_bot = $1 AND (runs.created_at, runs.id) < ($2, $3)
                AND ($4 IS NULL OR agents.owner IN ($4, $5))
              ORDER BY runs.created_at DESC, runs.id DESC LIMIT $6",
         )

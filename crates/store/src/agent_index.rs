@@ -1,0 +1,200 @@
+//! Searches and filters a server's agents, at a cost that does not grow with their number.
+
+use drover_protocol::{AgentId, CloudSpec, Source, UserId};
+use sqlx::sqlite::SqliteRow;
+use sqlx::{QueryBuilder, Row, Sqlite};
+
+use crate::agents::{read_agent, select_agents};
+use crate::columns::{hex, read_json};
+use crate::{AgentRecord, Cursor, RunStatus, Store, StoreError, Writing};
+
+/// The longest prefix that `agent_index` has an index for. The rest of a word is not compared.
+const WORD_CHARACTERS: usize = 8;
+/// Those that lists show of an id, with `bc-`.
+const ID_CHARACTERS: usize = 11;
+const MAX_WORDS: usize = 16;
+
+/// All that is set must hold.
+#[derive(Clone, Debug, Default)]
+pub struct AgentFilter {
+    /// Empty: everyone's.
+    pub owners: Vec<UserId>,
+    pub pr_url: Option<String>,
+    /// Absent: both those that are and those that are not.
+    pub archived: Option<bool>,
+    /// Of the latest run.
+    pub status: Option<RunStatus>,
+    /// Of the latest run.
+    pub source: Option<Source>,
+    pub bot: Option<String>,
+    /// An address, `owner/name` or a name alone.
+    pub repository: Option<String>,
+    /// The beginnings of words in its name, its bot's or its repositories'; or its id.
+    pub search: Option<String>,
+}
+
+impl Store {
+    /// Up to `limit` agents that are older than `before`, the newest first.
+    pub async fn cloud_agents(
+        &self,
+        filter: &AgentFilter,
+        before: Option<&Cursor>,
+        limit: u32,
+    ) -> Result<Vec<AgentRecord>, StoreError> {
+        let (start, end) =
+            select_agents!("?", "agent.created_at DESC").split_once('?').unwrap_or_default();
+        let mut query = QueryBuilder::new(start);
+        push_picking(&mut query, filter, Cursor::bounds(before).0);
+        query.push(" LIMIT ").push_bind(limit).push(")").push(end);
+        query.build().fetch_all(&self.pool).await?.iter().map(read_agent).collect()
+    }
+}
+
+/// Goes on from `SELECT id FROM agents`, up to the limit of its subquery. No two of a server's
+/// agents have the same time.
+fn push_picking(query: &mut QueryBuilder<Sqlite>, filter: &AgentFilter, before: i64) {
+    query.push("WHERE owner IS NOT NULL AND created_at IN (");
+    query.push("SELECT agent_index.rowid FROM agent_index WHERE agent_index MATCH ");
+    query.push_bind(expression(filter)).push(" AND agent_index.rowid < ").push_bind(before);
+    if let Some(status) = filter.status.filter(|status| !status.has_ended()) {
+        query.push(
+            " AND EXISTS (SELECT 1 FROM agents AS found CROSS JOIN runs
+                          WHERE found.owner IS NOT NULL AND found.created_at = agent_index.rowid
+                            AND runs.id = found.latest_run_id AND status = ",
+        );
+        query.push_bind(status.as_str()).push(")");
+    }
+    if let Some(url) = &filter.pr_url {
+        query.push(
+            " AND agent_index.rowid IN (SELECT created_at FROM pull_requests CROSS JOIN agents AS found
+                                        WHERE found.id = agent_id AND url = ",
+        );
+        query.push_bind(url).push(")");
+    }
+    query.push(" ORDER BY agent_index.rowid DESC");
+}
+
+/// In FTS5's language. What was typed reaches it only as letters and digits between quotes.
+fn expression(filter: &AgentFilter) -> String {
+    let search = filter.search.as_deref().unwrap_or_default().trim();
+    let is_id = search.starts_with(AgentId::CLOUD_PREFIX) && search.len() >= ID_CHARACTERS;
+    let facets = [
+        filter.archived.map(archived_facet),
+        filter.status.map(status_facet),
+        filter.source.map(source_facet),
+        filter.bot.as_deref().map(|bot| facet('b', bot)),
+        filter.repository.as_deref().map(|name| facet('r', &repository_key(name))),
+        is_id.then(|| id_facet(search)),
+    ];
+    let mut terms: Vec<_> = facets.iter().flatten().map(|it| format!("facets:{it}")).collect();
+    if !filter.owners.is_empty() {
+        let owners: Vec<_> = filter.owners.iter().map(|owner| owner_facet(owner.0)).collect();
+        terms.push(format!("facets:({})", owners.join(" OR ")));
+    }
+    let words =
+        search.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty() && !is_id);
+    terms.extend(words.take(MAX_WORDS).map(|word| match word.chars().count() {
+        1 => format!("words:\"{word}\""),
+        _ => format!("words:\"{word:.WORD_CHARACTERS$}\"*"),
+    }));
+    if terms.is_empty() {
+        terms.push(format!("facets:({} OR {})", archived_facet(true), archived_facet(false)));
+    }
+    terms.join(" AND ")
+}
+
+macro_rules! select_facts {
+    ($condition:literal) => {
+        concat!(
+            "SELECT agents.id, name, owner, agents.bot, spec, archived_at, agents.created_at, status,
+                    options -> 'source' AS source
+             FROM agents CROSS JOIN runs WHERE runs.id = latest_run_id AND owner IS NOT NULL",
+            $condition
+        )
+    };
+}
+
+/// For after an agent has begun or ended a run, or was archived.
+pub(crate) async fn update(transaction: &mut Writing, agent: &AgentId) -> Result<(), StoreError> {
+    let query = sqlx::query(select_facts!(" AND agents.id = $1")).bind(agent.as_str());
+    match query.fetch_optional(&mut **transaction).await? {
+        Some(row) => put(transaction, &row).await,
+        None => Ok(()),
+    }
+}
+
+/// For after a migration, as what is indexed may differ from one version to the next.
+pub(crate) async fn rebuild(transaction: &mut Writing) -> Result<(), StoreError> {
+    let mut after = String::new();
+    loop {
+        let query = sqlx::query(select_facts!(" AND agents.id > $1 ORDER BY agents.id LIMIT 500"));
+        let rows = query.bind(&after).fetch_all(&mut **transaction).await?;
+        let Some(last) = rows.last() else { return Ok(()) };
+        after = last.try_get("id")?;
+        for row in &rows {
+            put(transaction, row).await?;
+        }
+    }
+}
+
+async fn put(transaction: &mut Writing, row: &SqliteRow) -> Result<(), StoreError> {
+    let spec: Option<CloudSpec> = read_json(row, "spec", "an agent's settings")?;
+    let source: Option<Source> = read_json(row, "source", "a run's source")?;
+    let bot: Option<&str> = row.try_get("bot")?;
+    let mut words = vec![row.try_get::<String, _>("name")?];
+    words.extend(bot.map(str::to_owned));
+    let mut facets = vec![
+        id_facet(row.try_get("id")?),
+        owner_facet(row.try_get("owner")?),
+        archived_facet(row.try_get::<Option<i64>, _>("archived_at")?.is_some()),
+        status_facet(RunStatus::parse(row.try_get("status")?)?),
+        source_facet(source.unwrap_or_default()),
+    ];
+    facets.extend(bot.map(|bot| facet('b', bot)));
+    for repo in spec.unwrap_or_default().repos {
+        let key = repository_key(&repo.url);
+        let mut tails = key.rmatch_indices('/').map(|(slash, _)| &key[slash + 1..]);
+        let (name, with_owner) = (tails.next(), tails.next());
+        facets.extend([Some(&*key), name, with_owner].iter().flatten().map(|it| facet('r', it)));
+        words.extend(with_owner.or(name).map(str::to_owned));
+    }
+    sqlx::query("INSERT OR REPLACE INTO agent_index (rowid, words, facets) VALUES ($1, $2, $3)")
+        .bind(row.try_get::<i64, _>("created_at")?)
+        .bind(words.join(" "))
+        .bind(facets.join(" "))
+        .execute(&mut **transaction)
+        .await?;
+    Ok(())
+}
+
+/// One token, whatever the value holds.
+fn facet(kind: char, value: &str) -> String {
+    format!("{kind}{}", hex(value.as_bytes()))
+}
+
+fn id_facet(id: &str) -> String {
+    facet('i', &format!("{id:.ID_CHARACTERS$}").to_lowercase())
+}
+
+fn owner_facet(owner: i64) -> String {
+    format!("o{owner:x}")
+}
+
+fn archived_facet(archived: bool) -> String {
+    format!("a{}", u8::from(archived))
+}
+
+/// Runs that have not ended are few and change often, so the index does not tell them apart.
+fn status_facet(status: RunStatus) -> String {
+    format!("s{}", if status.has_ended() { status.as_str() } else { "active" })
+}
+
+fn source_facet(source: Source) -> String {
+    format!("f{}", source.as_str())
+}
+
+fn repository_key(address: &str) -> String {
+    let address = address.trim().to_lowercase();
+    let address = address.split_once("://").map_or(&*address, |(_, rest)| rest);
+    address.trim_matches('/').trim_end_matches(".git").to_owned()
+}
