@@ -8,6 +8,7 @@ use drover_protocol::UserId;
 use drover_store::{Receipt, RequestKey};
 use ring::hmac;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::{Mutex as Turnstile, OwnedMutexGuard};
 
 use crate::app::App;
@@ -52,15 +53,34 @@ impl<T: DeserializeOwned> FromRequest<App> for Keyed<T> {
         });
         let (name, path) = (name.transpose()?, request.uri().path().to_owned());
         let bytes = read_body(request, app).await?;
-        let key = name.map(|name| {
-            // Keyed, or the stored digest would let anyone test guesses at the body's secrets.
-            let mut digest = hmac::Context::with_key(&app.signing_key);
-            digest.update(format!("request {path}\n").as_bytes());
-            digest.update(&bytes);
-            (name, hex::encode(digest.sign()))
+        let key = name.map(|name| (name, digest(app, &path, &bytes)));
+        Ok(Self(parse_json(&bytes)?, Idempotency(key)))
+    }
+}
+
+impl<T: DeserializeOwned> Keyed<T> {
+    /// `once` was made up for one showing of a form. With other contents it is another request.
+    pub(crate) fn of_form(
+        app: &App,
+        path: &str,
+        once: &str,
+        body: &Value,
+    ) -> Result<Self, ApiError> {
+        let bytes = body.to_string().into_bytes();
+        let key = (!once.is_empty()).then(|| {
+            let digest = digest(app, &format!("{path} {once}"), &bytes);
+            (format!("form {digest}"), digest)
         });
         Ok(Self(parse_json(&bytes)?, Idempotency(key)))
     }
+}
+
+/// Keyed, or the stored digest would let anyone test guesses at the body's secrets.
+fn digest(app: &App, path: &str, body: &[u8]) -> String {
+    let mut digest = hmac::Context::with_key(&app.signing_key);
+    digest.update(format!("request {path}\n").as_bytes());
+    digest.update(body);
+    hex::encode(digest.sign())
 }
 
 impl Idempotency {

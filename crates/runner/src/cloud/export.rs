@@ -1,5 +1,6 @@
 //! Hands out what an agent has changed.
 
+use drover_config::MachineSettings;
 use drover_protocol::AgentId;
 use drover_store::StoreError;
 
@@ -14,6 +15,25 @@ impl CloudRunner {
         id: &AgentId,
         repository: Option<&str>,
     ) -> Result<Vec<u8>, RunError> {
+        let (environment, hidden) = self.environment_and_secrets(id).await?;
+        Ok(self.workspaces.export(id, environment, repository, &hidden).await?)
+    }
+
+    /// The start of the same changes, as a unified diff.
+    pub async fn diff(
+        &self,
+        id: &AgentId,
+        repository: Option<&str>,
+        max_bytes: u64,
+    ) -> Result<Vec<u8>, RunError> {
+        let (environment, hidden) = self.environment_and_secrets(id).await?;
+        Ok(self.workspaces.diff(id, environment, repository, &hidden, max_bytes).await?)
+    }
+
+    async fn environment_and_secrets(
+        &self,
+        id: &AgentId,
+    ) -> Result<(&MachineSettings, Vec<String>), RunError> {
         let agent = self.store().agent(id).await?;
         let cloud = agent.cloud.ok_or_else(|| StoreError::NoSuchAgent(id.to_string()))?;
         let environment = self.config().environment(cloud.spec.environment.as_deref())?;
@@ -24,6 +44,6 @@ impl CloudRunner {
         }
         hidden.sort();
         hidden.dedup();
-        Ok(self.workspaces.export(id, environment, repository, &hidden).await?)
+        Ok((environment, hidden))
     }
 }

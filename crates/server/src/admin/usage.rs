@@ -27,16 +27,16 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct UsageQuery {
+pub(crate) struct UsageQuery {
     /// The first day, in UTC. Absent: so that there are 30.
     #[param(value_type = Option<String>, format = Date)]
-    since: Option<Date>,
+    pub since: Option<Date>,
     /// The last day. Absent: today.
     #[param(value_type = Option<String>, format = Date)]
-    until: Option<Date>,
+    pub until: Option<Date>,
     /// As an admin, one user's. `team` is the team's service account.
-    user: Option<String>,
-    bot: Option<String>,
+    pub user: Option<String>,
+    pub bot: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -50,6 +50,7 @@ struct DailyUsage {
     source: String,
     model: String,
     runs: u64,
+    finished_runs: u64,
     failed_runs: u64,
     usage: Tokens,
     /// Without the calls to models that have no price.
@@ -63,24 +64,9 @@ struct DailyUsage {
 async fn list_usage(
     State(app): State<App>,
     caller: Caller,
-    Query(UsageQuery { since, until, user, bot }): Query<UsageQuery>,
+    Query(wanted): Query<UsageQuery>,
 ) -> Result<Json<Page<DailyUsage>>, ApiError> {
-    let until = until.unwrap_or_else(|| Offset::UTC.to_datetime(Timestamp::now()).date());
-    let since = since.unwrap_or(until.saturating_sub((USUAL_DAYS - 1).days()));
-    if since > until {
-        return Err(ApiError::invalid("`since` is later than `until`"));
-    }
-    let user = match (&user, &bot) {
-        (Some(name), _) => Some(Owner(caller).user(&app, Some(name)).await?.id),
-        (None, Some(bot)) if !caller.is_admin() => {
-            Some(crate::automations::visible(&app, &caller, bot).await?.runs_as)
-        }
-        (None, _) => caller.owner_filter(),
-    };
-    let start = |day: Date| Offset::UTC.to_timestamp(day.at(0, 0, 0, 0));
-    let since = start(since).unwrap_or(Timestamp::MIN);
-    let before = until.tomorrow().and_then(start).unwrap_or(Timestamp::MAX);
-    let rows = app.store().usage(&UsageFilter { since, before, user, bot }).await?;
+    let Report { rows, .. } = report(&app, &caller, wanted).await?;
     Ok(Json(Page::whole(rows.into_iter().map(|row: UsageRow| DailyUsage {
         day: row.day,
         user: row.user,
@@ -88,9 +74,44 @@ async fn list_usage(
         source: row.source,
         model: row.model,
         runs: row.runs,
+        finished_runs: row.finished_runs,
         failed_runs: row.failed_runs,
         usage: row.usage.into(),
         cost_usd: row.cost_usd,
         unpriced_calls: row.unpriced_calls,
     }))))
+}
+
+pub(crate) struct Report {
+    pub since: Date,
+    pub until: Date,
+    pub rows: Vec<UsageRow>,
+}
+
+pub(crate) async fn report(
+    app: &App,
+    caller: &Caller,
+    UsageQuery { since, until, user, bot }: UsageQuery,
+) -> Result<Report, ApiError> {
+    let until = until.unwrap_or_else(today);
+    let since = since.unwrap_or(until.saturating_sub((USUAL_DAYS - 1).days()));
+    if since > until {
+        return Err(ApiError::invalid("`since` is later than `until`"));
+    }
+    let user = match (&user, &bot) {
+        (Some(name), _) => Some(Owner(caller.clone()).user(app, Some(name)).await?.id),
+        (None, Some(bot)) if !caller.is_admin() => {
+            Some(crate::automations::visible(app, caller, bot).await?.runs_as)
+        }
+        (None, _) => caller.owner_filter(),
+    };
+    let start = |day: Date| Offset::UTC.to_timestamp(day.at(0, 0, 0, 0));
+    let first = start(since).unwrap_or(Timestamp::MIN);
+    let before = until.tomorrow().and_then(start).unwrap_or(Timestamp::MAX);
+    let rows = app.store().usage(&UsageFilter { since: first, before, user, bot }).await?;
+    Ok(Report { since, until, rows })
+}
+
+pub(crate) fn today() -> Date {
+    Offset::UTC.to_datetime(Timestamp::now()).date()
 }

@@ -16,6 +16,8 @@ use crate::error::{ApiError, Code};
 use crate::extract::{Path, Query};
 use crate::launch::check_grants;
 
+pub(crate) const MAX_DIFF_BYTES: u64 = 4 << 20;
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Choice {
@@ -33,18 +35,8 @@ pub(super) async fn export_changes(
     Path(id): Path<AgentId>,
     Query(Choice { repository }): Query<Choice>,
 ) -> Result<Response, ApiError> {
-    let agent = app.agent(&caller, &id).await?;
-    check_grants(&app, &caller, &agent.cloud.spec.repos).await?;
-    if !agent.record.status.has_ended() {
-        return Err(StoreError::AgentBusy(id).into());
-    }
-    let exported = app.engine.export(&id, repository.as_deref()).await;
-    let bytes = exported.map_err(|error| match error {
-        RunError::Cloud(error) => refusal(error),
-        RunError::Store(error) => error.into(),
-        RunError::Config(error) => ApiError::new(Code::Conflict, error),
-        error => ApiError::internal(error),
-    })?;
+    require_idle(&app, &caller, &id).await?;
+    let bytes = app.engine.export(&id, repository.as_deref()).await.map_err(failure)?;
     let limit = app.config().server().max_request_bytes;
     if bytes.len() > limit {
         let message = format!("the agent's changes are over {limit} bytes");
@@ -53,4 +45,44 @@ pub(super) async fn export_changes(
     }
     app.audit(&caller, "agent.export", id.as_str()).await;
     Ok(([(CONTENT_TYPE, "application/octet-stream")], bytes).into_response())
+}
+
+/// Get the first 4 MiB of an idle agent's changes, as a unified diff
+#[utoipa::path(get, path = "/v1/agents/{id}/diff", tag = "drover",
+    params(("id" = String, Path), Choice),
+    responses((status = 200, body = String, content_type = "text/plain")))]
+pub(super) async fn get_diff(
+    State(app): State<App>,
+    caller: Caller,
+    Path(id): Path<AgentId>,
+    Query(Choice { repository }): Query<Choice>,
+) -> Result<String, ApiError> {
+    diff_of(&app, &caller, &id, repository.as_deref()).await
+}
+
+pub(crate) async fn diff_of(
+    app: &App,
+    caller: &Caller,
+    id: &AgentId,
+    repository: Option<&str>,
+) -> Result<String, ApiError> {
+    require_idle(app, caller, id).await?;
+    let bytes = app.engine.runner().diff(id, repository, MAX_DIFF_BYTES).await.map_err(failure)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+async fn require_idle(app: &App, caller: &Caller, id: &AgentId) -> Result<(), ApiError> {
+    let agent = app.agent(caller, id).await?;
+    check_grants(app, caller, &agent.cloud.spec.repos).await?;
+    let busy = || StoreError::AgentBusy(id.clone()).into();
+    agent.record.status.has_ended().then_some(()).ok_or_else(busy)
+}
+
+fn failure(error: RunError) -> ApiError {
+    match error {
+        RunError::Cloud(error) => refusal(error),
+        RunError::Store(error) => error.into(),
+        RunError::Config(error) => ApiError::new(Code::Conflict, error),
+        error => ApiError::internal(error),
+    }
 }

@@ -8,6 +8,7 @@ use drover_workspace::CloudError;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+pub(crate) use self::changes::{MAX_DIFF_BYTES, diff_of};
 pub(crate) use self::transfers::redeem;
 use crate::error::{ApiError, Code};
 use crate::routes::Routes;
@@ -17,6 +18,7 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(preview::preview_agent))
         .routes(routes!(transfers::upload_transfer))
         .routes(routes!(changes::export_changes))
+        .routes(routes!(changes::get_diff))
 }
 
 /// Commits and files, in a form that only the `drover` command writes and reads.

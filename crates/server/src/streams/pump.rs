@@ -113,7 +113,7 @@ impl<V: View> Pump<V> {
             is_in_doubt = tokio::select! {
                 Ok(()) = progress.changed() => false,
                 () = self.app.closing.cancelled() => false,
-                () = next(&mut changes, is_mine) => true,
+                () = next_change(&mut changes, is_mine) => true,
                 _ = heartbeat.tick() => {
                     view::write(&mut self.teller.out, None, vec![Frame("heartbeat", json!({}))]);
                     true
@@ -164,7 +164,8 @@ impl<V: View> Pump<V> {
 pub(crate) async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> ApiError {
     let mut changes = app.changes.subscribe();
     loop {
-        let _ = timeout(HEARTBEAT, next(&mut changes, |it| matches!(it, Change::Keys))).await;
+        let _ =
+            timeout(HEARTBEAT, next_change(&mut changes, |it| matches!(it, Change::Keys))).await;
         let may_read =
             async { Ok(app.store().may_read(&*caller.renewed(app).await?, agent).await?) };
         match may_read.await {
@@ -178,6 +179,9 @@ pub(crate) async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> Ap
 }
 
 /// Waits for a change that matters, or until one may have been missed.
-async fn next(changes: &mut broadcast::Receiver<Change>, matters: impl Fn(&Change) -> bool) {
+pub(crate) async fn next_change(
+    changes: &mut broadcast::Receiver<Change>,
+    matters: impl Fn(&Change) -> bool,
+) {
     while changes.recv().await.is_ok_and(|change| !matters(&change)) {}
 }

@@ -2,8 +2,8 @@
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use drover_protocol::AgentId;
-use drover_store::{AgentFilter, Cursor};
+use drover_protocol::{AgentId, Source, UserId};
+use drover_store::{AgentFilter, Cursor, RunStatus, StoreError};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -36,13 +36,30 @@ struct CreatedAgent {
     warnings: Vec<&'static str>,
 }
 
-#[derive(Deserialize, IntoParams)]
+/// An empty value is as good as none.
+#[derive(Clone, Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub(crate) struct Filter {
-    pr_url: Option<String>,
+    pub pr_url: Option<String>,
     #[param(default = true)]
-    include_archived: Option<bool>,
+    pub include_archived: Option<bool>,
+    /// Only those that are archived, or only the others.
+    pub archived: Option<bool>,
+    /// The beginnings of words in its name, its bot's or its repositories'; or its id.
+    pub q: Option<String>,
+    /// Of its latest run.
+    #[param(pattern = "^(|queued|running|waiting|finished|error|cancelled)$")]
+    pub status: Option<String>,
+    /// Of its latest run.
+    #[param(pattern = "^(|dashboard|automation|api|sdk|cli|acp|bench|eval)$")]
+    pub source: Option<String>,
+    /// With this, a member also gets the agents of a teammate's bot that they can see.
+    pub bot: Option<String>,
+    /// An address, `owner/name` or a name alone.
+    pub repository: Option<String>,
+    /// A user's name.
+    pub owner: Option<String>,
 }
 
 /// Create an agent and queue its first run
@@ -78,14 +95,61 @@ pub(crate) async fn page_of_agents(
     app: &App,
     caller: &Caller,
     paging: &Paging,
-    Filter { pr_url, include_archived }: Filter,
+    wanted: Filter,
 ) -> Result<Page<CloudAgent>, ApiError> {
-    let include_archived = include_archived != Some(false);
-    let filter = AgentFilter { owner: caller.owner_filter(), pr_url, include_archived };
+    let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+    let bot = given(wanted.bot);
+    let Some(owners) = owners(app, caller, given(wanted.owner), bot.as_deref()).await? else {
+        return Ok(Page::whole([]));
+    };
+    let filter = AgentFilter {
+        owners,
+        pr_url: wanted.pr_url,
+        archived: wanted.archived.or(wanted.include_archived.filter(|included| !included)),
+        status: one_of("status", given(wanted.status), &RunStatus::ALL, RunStatus::as_str)?,
+        source: one_of("source", given(wanted.source), &Source::ALL, Source::as_str)?,
+        bot,
+        repository: given(wanted.repository),
+        search: wanted.q,
+    };
     let limit = paging.limit()?;
     let records = app.store().cloud_agents(&filter, paging.cursor()?.as_ref(), limit + 1).await?;
     let agents = records.into_iter().filter_map(CloudAgent::of).collect();
     Ok(Page::cut(agents, limit, |it| Cursor::after(it.record.created_at, it.record.id.as_str())))
+}
+
+/// Whose agents the list holds. Empty: everyone's. `None`: nobody's.
+async fn owners(
+    app: &App,
+    caller: &Caller,
+    name: Option<String>,
+    bot: Option<&str>,
+) -> Result<Option<Vec<UserId>>, ApiError> {
+    let mut readable = Vec::from_iter(caller.owner_filter());
+    if let Some(bot) = bot.filter(|_| !caller.is_admin()) {
+        let seen = app.store().bot(bot).await?.filter(|bot| caller.may_see_bot(bot));
+        readable.extend(seen.map(|bot| bot.runs_as));
+    }
+    let Some(name) = name else { return Ok(Some(readable)) };
+    // A member cannot tell a name that is unknown from one whose agents are hidden.
+    let named = match app.store().find_user(&name).await {
+        Err(StoreError::NoSuchUser(_)) => return Ok(None),
+        found => found?.id,
+    };
+    Ok((readable.is_empty() || readable.contains(&named)).then(|| vec![named]))
+}
+
+fn one_of<T: Copy>(
+    field: &str,
+    given: Option<String>,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> Result<Option<T>, ApiError> {
+    let Some(given) = given else { return Ok(None) };
+    all.iter().copied().find(|it| name(*it) == given).map(Some).ok_or_else(|| {
+        let names: Vec<_> = all.iter().copied().map(name).collect();
+        ApiError::invalid(format!("`{field}` must be one of {}", names.join(", ")))
+    })
 }
 
 /// Get an agent
@@ -136,7 +200,7 @@ async fn unarchive_agent(
     set_archived(&app, &caller, &id, false).await
 }
 
-async fn set_archived(
+pub(crate) async fn set_archived(
     app: &App,
     caller: &Caller,
     id: &AgentId,

@@ -74,6 +74,15 @@ async fn answer_approval(
     Path(id): Path<ApprovalId>,
     Json(Answer { allow }): Json<Answer>,
 ) -> Result<Json<Approval>, ApiError> {
+    Ok(Json(answer(&app, &caller, id, allow).await?.into()))
+}
+
+pub(crate) async fn answer(
+    app: &App,
+    caller: &Caller,
+    id: ApprovalId,
+    allow: bool,
+) -> Result<ApprovalRecord, ApiError> {
     let before = app.store().approval(&id).await?;
     if !caller.may_see(app.anyones_agent(&before.agent_id).await?.cloud.owner) {
         return Err(StoreError::NoSuchApproval(id).into());
@@ -81,7 +90,7 @@ async fn answer_approval(
     let after = app.engine.answer(&id, allow, &caller.user.name).await?;
     if before.decision.is_none() && after.decision.as_ref().is_some_and(|it| it.allowed == allow) {
         let action = if allow { "approval.allow" } else { "approval.deny" };
-        app.audit(&caller, action, id.as_str()).await;
+        app.audit(caller, action, id.as_str()).await;
     }
-    Ok(Json(after.into()))
+    Ok(after)
 }

@@ -1,10 +1,15 @@
 //! The files that an agent kept, and signed links to them.
 
+use std::io::SeekFrom;
+use std::ops::Range;
+
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{
-    CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
+    ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_SECURITY_POLICY,
+    CONTENT_TYPE, RANGE, REFERRER_POLICY,
 };
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use drover_protocol::AgentId;
 use drover_workspace::{Artifact, CloudError};
@@ -13,7 +18,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::io::AsyncReadExt;
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -105,10 +111,7 @@ pub(crate) async fn link_to_artifact(
     Query(Wanted { path }): Query<Wanted>,
 ) -> Result<Json<Link>, ApiError> {
     let agent = app.readable_agent(&caller, &id).await?;
-    if !path.starts_with("artifacts/") || path.split('/').any(|part| part == "..") {
-        return Err(ApiError::invalid("`path` must be below `artifacts/`"));
-    }
-    app.engine.workspaces().open_artifact(&id, &path).await.map_err(failure)?;
+    open(&app, &id, &path).await?;
     let expires_at = Timestamp::now() + LINK_LIFETIME;
     let expires = expires_at.as_second() + 1;
     let signature = hex::encode(hmac::sign(&app.signing_key, &statement(&agent, &path, expires)));
@@ -126,6 +129,7 @@ async fn download_artifact(
     State(app): State<App>,
     Path(id): Path<AgentId>,
     Query(Signed { path, expires, signature }): Query<Signed>,
+    headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let agent = match app.anyones_agent(&id).await {
         Err(drover_store::StoreError::NoSuchAgent(_)) => None,
@@ -138,20 +142,56 @@ async fn download_artifact(
     if !is_signed || expires < Timestamp::now().as_second() {
         return Err(ApiError::new(Code::InvalidSignature, "the link is wrong or has expired"));
     }
-    let (artifact, file) =
-        app.engine.workspaces().open_artifact(&id, &path).await.map_err(failure)?;
+    serve(&app, &id, &path, &headers).await
+}
+
+pub(crate) async fn open(
+    app: &App,
+    id: &AgentId,
+    path: &str,
+) -> Result<(Artifact, File), ApiError> {
+    check_path(path)?;
+    app.engine.workspaces().open_artifact(id, path).await.map_err(failure)
+}
+
+/// The caller has checked who is asking. A video player asks for one range at a time.
+pub(crate) async fn serve(
+    app: &App,
+    id: &AgentId,
+    path: &str,
+    request: &HeaderMap,
+) -> Result<Response, ApiError> {
+    let (Artifact { size, .. }, mut file) = open(app, id, path).await?;
+    let range = request.get(RANGE).and_then(|range| range_within(range.to_str().ok()?, size));
+    let Range { start, end } = range.clone().unwrap_or(0..size);
+    file.seek(SeekFrom::Start(start)).await.map_err(ApiError::internal)?;
     let name = path.rsplit('/').next().unwrap_or_default();
     let disposition =
         format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
     let headers = [
         (CONTENT_TYPE, passive_type(name).to_owned()),
-        (CONTENT_LENGTH, artifact.size.to_string()),
+        (CONTENT_LENGTH, (end - start).to_string()),
         (CONTENT_DISPOSITION, disposition),
         (CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox".to_owned()),
         (REFERRER_POLICY, "no-referrer".to_owned()),
+        (ACCEPT_RANGES, "bytes".to_owned()),
     ];
-    let body = ReaderStream::with_capacity(file.take(artifact.size), 64 * 1024);
-    Ok((headers, Body::from_stream(body)).into_response())
+    let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    let part = range.map(|_| [(CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))]);
+    let body = ReaderStream::with_capacity(file.take(end - start), 64 * 1024);
+    Ok((status, part, headers, Body::from_stream(body)).into_response())
+}
+
+/// `bytes=FIRST-` or `bytes=FIRST-LAST`. Whoever asks otherwise gets the whole file.
+fn range_within(header: &str, size: u64) -> Option<Range<u64>> {
+    let (first, last) = header.strip_prefix("bytes=")?.split_once('-')?;
+    let last: u64 = if last.is_empty() { u64::MAX } else { last.parse().ok()? };
+    Some(first.parse().ok()?..last.saturating_add(1).min(size)).filter(|range| !range.is_empty())
+}
+
+fn check_path(path: &str) -> Result<(), ApiError> {
+    let is_inside = path.starts_with("artifacts/") && path.split('/').all(|part| part != "..");
+    is_inside.then_some(()).ok_or_else(|| ApiError::invalid("`path` must be below `artifacts/`"))
 }
 
 /// What is signed. It holds the agent's age, as a client can give a new agent a deleted one's id.
@@ -160,7 +200,7 @@ fn statement(agent: &CloudAgent, path: &str, expires: i64) -> Vec<u8> {
 }
 
 /// A model wrote the file, so it is never labelled as something that a browser would run.
-fn passive_type(name: &str) -> &'static str {
+pub(crate) fn passive_type(name: &str) -> &'static str {
     match name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
         "png" => "image/png",
         "jpg" | "jpeg" => "image/jpeg",

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use drover_config::MachineSettings;
 use drover_protocol::AgentId;
-use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::parcel::{self, Manifest, PACK};
 use crate::cloud::agent::{AgentFolder, Checkout};
@@ -21,6 +21,15 @@ use crate::git::Git;
 
 /// A run that has just ended may not have closed its workspace yet.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
+
+/// A commit of the files that an agent has now, with its secrets redacted.
+struct Changes {
+    checkout: Checkout,
+    now: String,
+    outbox: Outbox,
+    /// The outbox lies in the agent's folder.
+    _turn: AgentFolder,
+}
 
 impl Workspaces {
     /// Stores what [`super::Transfer::pack`] made. Whoever has the id can start an agent from it.
@@ -116,6 +125,43 @@ impl Workspaces {
         repository: Option<&str>,
         secrets: &[String],
     ) -> Result<Vec<u8>> {
+        let Changes { checkout, now, outbox, _turn } =
+            self.changes(agent, environment, repository, secrets).await?;
+        let needs = Vec::from_iter(checkout.head);
+        parcel::write(Manifest::new(now, Some(checkout.files), needs), outbox).await
+    }
+
+    /// The same changes as a unified diff, of which no more than `max_bytes` are read.
+    pub async fn diff(
+        &self,
+        agent: &AgentId,
+        environment: &MachineSettings,
+        repository: Option<&str>,
+        secrets: &[String],
+        max_bytes: u64,
+    ) -> Result<Vec<u8>> {
+        let Changes { checkout, now, outbox, _turn } =
+            self.changes(agent, environment, repository, secrets).await?;
+        let args = ["diff-tree", "--patch", "--find-renames", &checkout.files, &now];
+        let git = outbox.repo.git(&args).set("core.quotePath", "false");
+        let (mut running, _) = git.start_with(tokio::io::empty())?;
+        let mut diff = Vec::new();
+        if let Some(stdout) = running.child.stdout.take() {
+            stdout.take(max_bytes).read_to_end(&mut diff).await.at(outbox.repo.path())?;
+        }
+        if (diff.len() as u64) < max_bytes {
+            running.finish().await?;
+        }
+        Ok(diff)
+    }
+
+    async fn changes(
+        &self,
+        agent: &AgentId,
+        environment: &MachineSettings,
+        repository: Option<&str>,
+        secrets: &[String],
+    ) -> Result<Changes> {
         let turn = tokio::time::timeout(CLOSING_TIME, self.turn(self.folder_of(agent)));
         let folder = turn.await.map_err(|_| CloudError::Busy)?;
         let mut record = folder.record()?.ok_or(CloudError::NoWorkspace)?;
@@ -124,7 +170,7 @@ impl Workspaces {
         let git = results::git_in(&machine, &checkout).await?;
         let export = self.export_from(&git, &machine, &folder, &checkout, secrets).await;
         git.end().await;
-        export
+        export.map(|(now, outbox)| Changes { checkout, now, outbox, _turn: folder })
     }
 
     fn choose<'a>(&self, all: &'a [Checkout], url: Option<&str>) -> Result<&'a Checkout> {
@@ -153,7 +199,7 @@ impl Workspaces {
         folder: &AgentFolder,
         checkout: &Checkout,
         secrets: &[String],
-    ) -> Result<Vec<u8>> {
+    ) -> Result<(String, Outbox)> {
         let spare = git.with("GIT_INDEX_FILE", ".git/index.export");
         let tree = results::resolve(git, "HEAD").await?.unwrap_or(checkout.files.clone());
         git.run(&["read-tree", "--reset", "--index-output=.git/index.export", &tree]).await?;
@@ -177,8 +223,7 @@ impl Workspaces {
         let mut outbox = Outbox::fill(&folder.temp(), &lenders, git, &[&now], &known).await?;
         let review = results::review(machine, folder, checkout, secrets)?;
         let now = outbox.review(&now, &[&checkout.files], &review).await?;
-        let needs = Vec::from_iter(checkout.head.clone());
-        parcel::write(Manifest::new(now, Some(checkout.files.clone()), needs), outbox).await
+        Ok((now, outbox))
     }
 }
 

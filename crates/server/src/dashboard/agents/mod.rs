@@ -1,0 +1,128 @@
+//! The list of agents, the form that starts one, and an agent's page with its tabs.
+
+mod actions;
+mod artifacts;
+mod changes;
+mod list;
+mod question;
+mod start;
+mod status;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::State;
+use axum::routing::{get, post};
+use drover_protocol::{AgentId, Source};
+use drover_store::RunStatus;
+use uuid::Uuid;
+
+pub(super) use self::status::Status;
+use super::transcript::Transcript;
+use super::{Form, Html, Reply, Viewer, form_page};
+use crate::app::{App, CloudAgent};
+use crate::error::ApiError;
+use crate::extract::Path;
+
+/// The label of each, and what follows the agent's own address. A tab's template extends
+/// `agents/frame.html`, and its struct has a `viewer` and a [`Frame`].
+const TABS: [(&str, &str); 3] =
+    [("Transcript", ""), ("Changes", "/changes"), ("Artifacts", "/artifacts")];
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/agents", get(list::show))
+        .route("/agents/new", get(start::show).post(start::start))
+        // Checks and messages link here.
+        .route("/agents/{id}", get(show).post(actions::send))
+        .route("/agents/{id}/cancel", post(actions::cancel))
+        .route("/agents/{id}/archive", post(actions::archive))
+        .route("/agents/{id}/approvals/{approval}", post(actions::answer))
+        .route("/agents/{id}/changes", get(changes::show))
+        .route("/agents/{id}/artifacts", get(artifacts::show))
+        .route("/agents/{id}/artifacts/file", get(artifacts::download))
+}
+
+/// What all of an agent's tabs have around them.
+struct Frame {
+    agent: CloudAgent,
+    status: Status,
+    /// The agent's own address.
+    address: String,
+}
+
+impl Frame {
+    async fn of(app: &App, viewer: &Viewer, id: &AgentId) -> Result<Self, ApiError> {
+        let agent = app.readable_agent(viewer, id).await?;
+        let status = Status::of(app, viewer, &agent).await?;
+        Ok(Self { agent, status, address: format!("/agents/{id}") })
+    }
+
+    fn tabs(&self) -> Vec<(&'static str, String)> {
+        TABS.iter().map(|(label, path)| (*label, format!("{}{path}", self.address))).collect()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "agents/conversation.html")]
+struct Conversation<'a> {
+    viewer: &'a Viewer,
+    frame: Frame,
+    transcript: Html,
+    form: &'a Form,
+}
+
+async fn show(State(app): State<App>, viewer: Viewer, Path(id): Path<AgentId>) -> Reply {
+    conversation(&app, &viewer, &id, &new_form()).await
+}
+
+async fn conversation(app: &App, viewer: &Viewer, id: &AgentId, form: &Form) -> Reply {
+    let frame = Frame::of(app, viewer, id).await?;
+    let transcript = Transcript::of(app, &frame.agent).await?;
+    form_page(&Conversation { viewer, frame, transcript, form }, form)
+}
+
+/// Sent twice with the same `once` and the same text, a form starts one run.
+fn new_form() -> Form {
+    Form::default().with("once", Uuid::new_v4())
+}
+
+pub(super) fn status_badge(status: RunStatus) -> Html {
+    let (label, tone) = status_words(status);
+    Html::trusted(format!(r#"<span class="badge {tone}">{label}</span>"#))
+}
+
+/// Its label and its tone.
+fn status_words(status: RunStatus) -> (&'static str, &'static str) {
+    match status {
+        RunStatus::Queued => ("Queued", "info"),
+        RunStatus::Running => ("Running", "live"),
+        RunStatus::Waiting => ("Needs approval", "warn"),
+        RunStatus::Finished => ("Finished", "ok"),
+        RunStatus::Error => ("Failed", "bad"),
+        RunStatus::Cancelled => ("Cancelled", ""),
+    }
+}
+
+fn source_label(source: Source) -> &'static str {
+    match source {
+        Source::Cli => "CLI",
+        Source::Api => "API",
+        Source::Sdk => "SDK",
+        Source::Acp => "Editor",
+        Source::Bench => "Bench",
+        Source::Automation => "Automation",
+        Source::Eval => "Eval",
+        Source::Dashboard => "Dashboard",
+    }
+}
+
+/// `owner/name`, from an address.
+fn repository_name(url: &str) -> &str {
+    let path = url.trim_end_matches('/').trim_end_matches(".git");
+    path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..])
+}
+
+/// A prompt can be all images, or all secrets.
+fn title(agent: &CloudAgent) -> &str {
+    Some(agent.record.name.trim()).filter(|name| !name.is_empty()).unwrap_or("Untitled")
+}
