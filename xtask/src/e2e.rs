@@ -77,6 +77,16 @@ const SUITES: &[Suite] = &[
     },
     Suite { name: "lfs", when: When::All, programs: &[Program::Debian("git-lfs")], variable: None },
     Suite { name: "bots", when: When::Quick, programs: &[], variable: None },
+    Suite {
+        name: "dashboard",
+        when: When::Quick,
+        programs: &[
+            Program::Debian("chromium"),
+            Program::Node("playwright-core@1.66.1"),
+            Program::Node("axe-core@4.14.1"),
+        ],
+        variable: None,
+    },
     Suite { name: "disk", when: When::Quick, programs: &[], variable: None },
     Suite { name: "stalls", when: When::All, programs: &[], variable: None },
     Suite {

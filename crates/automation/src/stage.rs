@@ -93,7 +93,7 @@ async fn install(engine: &Engine, bot: Bot, dir: &Path) -> Result<Vec<String>, A
         let kind = SecretKind::for_value(&value);
         let secret = SecretRecord { name: name.clone(), value, scope: scope.clone(), kind };
         match store.set_secret(None, secret).await {
-            Err(error @ StoreError::Invalid { .. }) => {
+            Err(error @ (StoreError::Invalid { .. } | StoreError::InvalidField { .. })) => {
                 warnings.push(format!("the secret {name} is left out: {error}"));
             }
             stored => drop(stored?),

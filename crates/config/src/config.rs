@@ -124,8 +124,15 @@ impl Config {
         let keys = self.providers.iter().flat_map(ProviderEntry::secret_vars);
         let tokens = self.network.registries.iter().map(|entry| entry.pattern.token_env.as_str());
         let forges = self.server_tables.forges.secret_vars.iter().map(String::as_str);
+        let oidc = self.server().oidc.as_ref().and_then(|it| it.client_secret_env.as_deref());
+        let tokens = tokens.chain(oidc);
         let names: BTreeSet<_> = keys.chain(tokens).chain(forges).chain(OWN_SECRET_VARS).collect();
         names.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Where `config.toml` is, or would be.
+    pub fn file(&self) -> &Path {
+        &self.file
     }
 
     pub(crate) fn folder(&self) -> &Path {

@@ -64,7 +64,7 @@ pub use scripts::Script;
 pub use secret::Secret;
 pub use server::{
     AutomationSettings, DiskChoice, GitCredential, GitHubApp, GitHubSettings, Inline, LogFormat,
-    MachineSettings, Resources, SANDBOX_HOME, ServerSettings, SlackSettings,
+    MachineSettings, OidcSettings, Resources, SANDBOX_HOME, ServerSettings, SlackSettings,
 };
 pub use settings::Settings;
 pub use source::{decode_text, read_text_file};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use drover_automation::Automations;
 use drover_config::Config;
 use drover_engine::Engine;
-use drover_protocol::{AgentId, RunId};
+use drover_protocol::{AgentId, Outcome, RunId};
 use drover_sandbox::Courier;
 use drover_store::{AgentRecord, AuditEntry, Cloud, RunRecord, Store, StoreError};
 use futures_util::future::join_all;
@@ -16,7 +16,7 @@ use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 use crate::idempotency::KeysInUse;
 use crate::limits::{OpenStreams, RequestRates};
 use crate::metrics::Requests;
@@ -132,6 +132,19 @@ impl App {
     pub(crate) async fn run(&self, agent: &CloudAgent, id: &RunId) -> Result<RunRecord, ApiError> {
         let run = Some(self.store().run(id).await?).filter(|run| run.agent_id == agent.record.id);
         Ok(run.ok_or_else(|| StoreError::NoSuchRun(id.clone()))?)
+    }
+
+    /// Waits for the run to end.
+    pub(crate) async fn outcome(&self, run: &RunId) -> Result<Outcome, ApiError> {
+        let mut ended = self.engine.ended();
+        loop {
+            if let Some(outcome) = self.store().run(run).await?.outcome {
+                return Ok(outcome);
+            }
+            if self.draining.run_until_cancelled(ended.changed()).await.is_none() {
+                return Err(ApiError::new(Code::Draining, "the server is stopping"));
+            }
+        }
     }
 
     pub(crate) async fn cancel_all(&self, runs: &[(AgentId, RunId)]) {

@@ -14,15 +14,22 @@ use crate::app::App;
 use crate::bots::LocalKey;
 use crate::error::{ApiError, Code};
 
-/// The holder of a valid key, within its rate limit.
+/// The holder of a valid key or sign-in, within its rate limit.
 #[derive(Clone)]
 pub(crate) struct Caller {
     principal: Principal,
-    key: String,
+    credential: Credential,
     /// Where this caller finds the server.
     pub base_url: String,
     /// What the runs that it starts are counted under.
     pub source: Source,
+}
+
+#[derive(Clone)]
+pub(crate) enum Credential {
+    Key(String),
+    /// The token in a browser's cookie, which only the dashboard reads.
+    SignIn(String),
 }
 
 pub(crate) struct Admin(pub Caller);
@@ -36,9 +43,28 @@ impl Deref for Caller {
 }
 
 impl Caller {
+    pub(crate) async fn of(
+        credential: Credential,
+        request: &Parts,
+        app: &App,
+    ) -> Result<Self, ApiError> {
+        let principal = authenticate(app, &credential).await?;
+        tracing::Span::current().record("user", principal.user.id.0);
+        app.rates.count(&principal.key_id, app.config().server().requests_a_minute)?;
+        let base_url = base_url(request, app);
+        Ok(Self { principal, credential, base_url, source: claimed_source(request) })
+    }
+
+    pub(crate) fn admin(&self) -> Result<Admin, ApiError> {
+        if !self.is_admin() {
+            return Err(ApiError::new(Code::RoleForbidden, "only an admin may do this"));
+        }
+        Ok(Admin(self.clone()))
+    }
+
     /// The same caller with today's role, if the key still works.
     pub(crate) async fn renewed(&self, app: &App) -> Result<Self, ApiError> {
-        Ok(Self { principal: authenticate(app, &self.key).await?, ..self.clone() })
+        Ok(Self { principal: authenticate(app, &self.credential).await?, ..self.clone() })
     }
 
     /// Whose things this caller's lists hold. `None`: everyone's.
@@ -56,13 +82,7 @@ impl FromRequestParts<App> for Caller {
             ApiError::new(Code::Unauthorized, "this route needs an API key")
                 .with_help("Send the header `Authorization: Bearer KEY`.".to_owned())
         })?;
-        let principal = authenticate(app, &key).await?;
-        tracing::Span::current().record("user", principal.user.id.0);
-        let settings = app.config().server();
-        app.rates.count(&principal.key_id, settings.requests_a_minute)?;
-        let reached_at = settings.public_url.is_none().then(|| origin(request)).flatten();
-        let base_url = reached_at.unwrap_or_else(|| app.base_url.clone());
-        Ok(Self { principal, key, base_url, source: claimed_source(request) })
+        Self::of(Credential::Key(key), request, app).await
     }
 }
 
@@ -70,18 +90,26 @@ impl FromRequestParts<App> for Admin {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let caller = Caller::from_request_parts(request, app).await?;
-        if !caller.is_admin() {
-            return Err(ApiError::new(Code::RoleForbidden, "only an admin may do this"));
-        }
-        Ok(Self(caller))
+        Caller::from_request_parts(request, app).await?.admin()
     }
 }
 
-async fn authenticate(app: &App, key: &str) -> Result<Principal, ApiError> {
-    app.store().authenticate(key).await?.ok_or_else(|| {
-        ApiError::new(Code::ApiKeyNotFound, "the API key is unknown, revoked or expired")
-    })
+async fn authenticate(app: &App, credential: &Credential) -> Result<Principal, ApiError> {
+    match credential {
+        Credential::Key(key) => app.store().authenticate(key).await?.ok_or_else(|| {
+            ApiError::new(Code::ApiKeyNotFound, "the API key is unknown, revoked or expired")
+        }),
+        Credential::SignIn(token) => {
+            let principal = app.store().signed_in(token).await?;
+            principal.ok_or_else(|| ApiError::new(Code::Unauthorized, "you are signed out"))
+        }
+    }
+}
+
+/// Where the sender of `request` finds the server.
+pub(crate) fn base_url(request: &Parts, app: &App) -> String {
+    let reached_at = app.config().server().public_url.is_none().then(|| origin(request)).flatten();
+    reached_at.unwrap_or_else(|| app.base_url.clone())
 }
 
 pub(crate) fn presented_key(request: &Parts) -> Option<String> {

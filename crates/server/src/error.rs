@@ -59,7 +59,7 @@ pub(crate) enum Code {
 }
 
 impl Code {
-    fn status(self) -> StatusCode {
+    pub(crate) fn status(self) -> StatusCode {
         use Code::*;
         match self {
             ValidationError | MissingBody | InvalidModel | InvalidBranchName
@@ -93,21 +93,21 @@ pub(crate) struct ApiError {
     pub message: String,
     /// What to do next.
     #[serde(skip_serializing_if = "Option::is_none")]
-    help: Option<String>,
-    /// For a definition that is refused.
+    pub help: Option<String>,
+    /// What is wrong with which field, where that is known.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    problems: Vec<FieldProblem>,
+    pub problems: Vec<FieldProblem>,
     #[serde(skip)]
     spent: Option<Spent>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
-struct FieldProblem {
+pub(crate) struct FieldProblem {
     /// Such as `triggers[0].schedule`.
-    field: String,
-    message: String,
+    pub field: String,
+    pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    help: Option<String>,
+    pub help: Option<String>,
 }
 
 /// A limit that has been reached.
@@ -148,6 +148,13 @@ impl ApiError {
         Self { help: help.into(), ..self }
     }
 
+    /// Says which field is at fault.
+    #[must_use]
+    pub(crate) fn about(self, field: &str) -> Self {
+        let (message, help) = (self.message.clone(), self.help.clone());
+        Self { problems: vec![FieldProblem { field: field.to_owned(), message, help }], ..self }
+    }
+
     #[must_use]
     pub(crate) fn at_limit(self, limit: u64, wait: Duration) -> Self {
         Self { spent: Some(Spent { limit, wait }), ..self }
@@ -172,6 +179,8 @@ impl IntoResponse for ApiError {
         } else if status == StatusCode::UNAUTHORIZED {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        // The dashboard makes a page of it.
+        response.extensions_mut().insert(self);
         response
     }
 }
@@ -187,6 +196,9 @@ impl From<StoreError> for ApiError {
             StoreError::AgentArchived(_) => Code::AgentArchived,
             StoreError::BadHistory(_) => Code::ValidationError,
             StoreError::Invalid { .. } => return Self::invalid(&error).with_help(error.help()),
+            StoreError::InvalidField { field, .. } => {
+                return Self::invalid(&error).with_help(error.help()).about(field);
+            }
             StoreError::NoSuchUser(_)
             | StoreError::NoSuchBot(_)
             | StoreError::NoSuchRevision { .. }

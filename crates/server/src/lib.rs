@@ -7,6 +7,7 @@ mod app;
 mod auth;
 mod automations;
 mod bots;
+mod dashboard;
 mod error;
 mod extract;
 mod hooks;

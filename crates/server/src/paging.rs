@@ -27,6 +27,10 @@ pub(crate) struct Page<T> {
 }
 
 impl Paging {
+    pub(crate) fn first(limit: u32) -> Self {
+        Self { limit: Some(limit), cursor: None }
+    }
+
     pub(crate) fn limit(&self) -> Result<u32, ApiError> {
         let limit = Some(self.limit.unwrap_or(20)).filter(|limit| (1..=100).contains(limit));
         limit.ok_or_else(|| ApiError::invalid("`limit` must be from 1 to 100"))

@@ -1,14 +1,13 @@
 //! Every route, and the OpenAPI document that is made from them.
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
-use axum::response::Redirect;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
-use drover_protocol::AgentId;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -16,9 +15,8 @@ use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::error::{ApiError, Code, Envelope};
-use crate::extract::{Json, Path};
-use crate::wire::objects::agent_url;
-use crate::{admin, http, metrics, streams, v0, v1};
+use crate::extract::Json;
+use crate::{admin, dashboard, http, metrics, streams, v0, v1};
 
 pub(crate) type Routes = OpenApiRouter<App>;
 
@@ -43,12 +41,8 @@ pub(crate) fn router(app: App) -> Router {
     let serve_document = async move || ([(CONTENT_TYPE, "application/json")], document);
     router
         .route("/openapi.json", get(serve_document))
-        // Checks and messages link here, and last longer than any one way of showing an agent.
-        .route("/agents/{id}", get(show_agent))
-        .fallback(async || {
-            ApiError::new(Code::NotFound, "there is no such route")
-                .with_help("GET /openapi.json lists the routes.".to_owned())
-        })
+        .merge(dashboard::routes(&app))
+        .fallback(no_such_route)
         .method_not_allowed_fallback(async |method: Method| {
             ApiError::new(Code::MethodNotAllowed, format!("this route does not take {method}"))
         })
@@ -74,9 +68,12 @@ fn completed(mut document: Value, base_url: &str) -> Value {
     document
 }
 
-async fn show_agent(State(app): State<App>, Path(id): Path<AgentId>) -> Result<Redirect, ApiError> {
-    let url = id.is_cloud().then(|| Redirect::temporary(&agent_url(&app.base_url, &id)));
-    url.ok_or_else(|| ApiError::new(Code::AgentNotFound, "there is no such agent"))
+async fn no_such_route(State(app): State<App>, request: Request) -> Response {
+    if dashboard::wants_page(&request) {
+        return dashboard::no_such_page(app, request).await;
+    }
+    let help = "GET /openapi.json lists the routes.".to_owned();
+    ApiError::new(Code::NotFound, "there is no such route").with_help(help).into_response()
 }
 
 /// Whether the server is ready

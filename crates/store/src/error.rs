@@ -38,6 +38,9 @@ pub enum StoreError {
     Backup { path: PathBuf, cause: String },
     #[error("{cause}")]
     Invalid { cause: String, fix: String },
+    /// For one of several values, which a form can then mark.
+    #[error("{cause}")]
+    InvalidField { field: &'static str, cause: String, fix: &'static str },
     #[error("there is no user `{0}`")]
     NoSuchUser(String),
     #[error("there is already a user `{0}`")]
@@ -83,6 +86,7 @@ impl StoreError {
             Self::Key { .. } => "Put back the key that belongs to this database, from a backup.",
             Self::Backup { .. } => "Free as much space there as the database takes.",
             Self::Invalid { fix, .. } => fix,
+            Self::InvalidField { fix, .. } => fix,
             Self::NoSuchUser(_) | Self::UserExists(_) => "`drover user list` shows the users.",
             Self::NoSuchGrant { .. } => "`drover user list` shows the grants.",
             Self::NoSuchKey(_) => "`drover key list` shows the keys and their ids.",

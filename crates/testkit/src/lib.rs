@@ -8,6 +8,7 @@ mod http;
 mod latch;
 mod mcp;
 mod model;
+mod oidc;
 mod site;
 mod slack;
 
@@ -15,5 +16,6 @@ pub use forge::Forge;
 pub use latch::Latch;
 pub use mcp::{MCP_SCRIPT, RemoteMcp};
 pub use model::{Received, ScriptedModel, Step};
+pub use oidc::IdentityProvider;
 pub use site::{Site, Visit};
 pub use slack::{Slack, SlackEvent, SlackHold, SlackMessage, SlackRole};

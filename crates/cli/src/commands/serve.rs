@@ -72,12 +72,22 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
     let automations = Automations::start(engine.clone()).await?;
     let server = Server::new(engine, automations, address)?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "ready");
-    announce(&format!("Listening on http://{address}"))?;
+    let dashboard = runner.config().server().public_url.clone();
+    let dashboard = dashboard.unwrap_or_else(|| own_url(address));
+    announce(&format!("Listening on http://{address}\nThe dashboard is at {dashboard}"))?;
 
     server.serve(listener, signals.leaving().cancelled()).await;
     runner.close().await;
     tracing::info!("stopped");
     Ok(Exit::Done)
+}
+
+/// A browser will not open 0.0.0.0.
+fn own_url(address: SocketAddr) -> String {
+    match address.ip().is_unspecified() {
+        true => format!("http://localhost:{}", address.port()),
+        false => format!("http://{address}"),
+    }
 }
 
 async fn make_first_key(store: &Store) -> Result<(), CliError> {

@@ -13,6 +13,7 @@ mod bridge;
 mod cloud;
 mod compaction;
 mod context;
+mod dashboard;
 mod demo;
 mod deploying;
 mod doctor;

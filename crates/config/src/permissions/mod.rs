@@ -67,6 +67,14 @@ impl Permissions {
         self.lists.judge(|entry, _| matches!(entry, Pattern::Mcp(p) if p.matches(server, tool)))
     }
 
+    pub fn allowed(&self) -> Vec<Origin> {
+        self.lists.allowed(|_| true)
+    }
+
+    pub fn denied(&self) -> Vec<Origin> {
+        self.lists.deny.iter().map(|entry| entry.origin.clone()).collect()
+    }
+
     pub fn denies_commands(&self) -> bool {
         self.lists.deny.iter().any(|entry| entry.pattern.kind() == Kind::Shell)
     }

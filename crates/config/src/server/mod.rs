@@ -5,6 +5,7 @@ mod forges;
 mod github;
 mod inline;
 mod machine;
+mod oidc;
 mod slack;
 mod table;
 
@@ -14,6 +15,7 @@ pub use forges::GitCredential;
 pub use github::{GitHubApp, GitHubSettings};
 pub use inline::Inline;
 pub use machine::{DiskChoice, MachineSettings, Resources};
+pub use oidc::OidcSettings;
 pub use slack::SlackSettings;
 pub use table::{LogFormat, ServerSettings};
 
@@ -139,6 +141,11 @@ impl Config {
         let missing = roots.chain(toolchains).filter(|(_, folder)| !folder.is_dir());
         let missing = missing
             .map(|(key, folder)| format!("`{key}` names {}, which is no folder", folder.display()));
+        let secret = self.server().oidc.as_ref().and_then(|it| it.client_secret_env.as_ref());
+        let unset = secret.filter(|variable| self.secret(variable).is_none());
+        let missing = missing.chain(unset.map(|variable| {
+            format!("`server.oidc.client_secret_env` names {variable}, which is not set")
+        }));
         missing.chain(self.server_tables().forges.unset(self.variables())).collect()
     }
 }

@@ -9,7 +9,7 @@ use drover_protocol::{Limits, RunMode};
 use serde::Deserialize;
 use url::Url;
 
-use super::Reading;
+use super::{OidcSettings, Reading};
 use crate::ConfigError;
 use crate::error::Fault;
 use crate::section::{Section, wrong_value};
@@ -47,6 +47,9 @@ pub struct ServerSettings {
     /// How long an agent is idle before it is deleted.
     pub retention: Option<Duration>,
     pub audit_retention: Option<Duration>,
+    /// How long a browser stays signed in.
+    pub sign_in_lifetime: Duration,
+    pub oidc: Option<OidcSettings>,
     pub log_format: LogFormat,
     pub commit_name: String,
     pub commit_email: String,
@@ -80,6 +83,8 @@ impl Default for ServerSettings {
             snapshot_after: Duration::from_hours(24),
             retention: None,
             audit_retention: None,
+            sign_in_lifetime: Duration::from_hours(7 * 24),
+            oidc: None,
             log_format: LogFormat::Text,
             commit_name: "Drover".into(),
             commit_email: "drover@localhost".into(),
@@ -105,10 +110,12 @@ impl ServerSettings {
         let approval_timeout = time("approval_timeout", time_limit)?;
         let drain_timeout = time("drain_timeout", duration)?;
         let snapshot_after = time("snapshot_after", duration)?;
+        let sign_in_lifetime = time("sign_in_lifetime", time_limit)?;
         let mut limit = |key| table.take_checked(key, DURATION, or_unlimited(time_limit));
         let (retention, audit_retention) = (limit("retention")?, limit("audit_retention")?);
         let run_timeout = limit("run_timeout")?;
         let millis = |limit: Duration| u64::try_from(limit.as_millis()).unwrap_or(u64::MAX);
+        let oidc = table.take_table("oidc")?.map(|table| OidcSettings::read(table, reading));
         let read = Self {
             listen: table.take_checked("listen", ADDRESS, listen)?.unwrap_or(usual.listen),
             public_url: table.take_checked("public_url", "an address", site)?,
@@ -138,6 +145,8 @@ impl ServerSettings {
             snapshot_after: snapshot_after.unwrap_or(usual.snapshot_after),
             retention: retention.flatten(),
             audit_retention: audit_retention.flatten(),
+            sign_in_lifetime: sign_in_lifetime.unwrap_or(usual.sign_in_lifetime),
+            oidc: oidc.transpose()?,
             log_format: table.take("log_format", r#""text" or "json""#)?.unwrap_or_default(),
             commit_name: table
                 .take_checked("commit_name", "a name", signature)?

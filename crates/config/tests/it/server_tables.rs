@@ -139,3 +139,20 @@ fn the_limits_of_automations_have_defaults_and_cannot_be_zero() {
         assert_has(&explain(load(format!("[automations]\n{line}"), &[])), &["above 0"]);
     }
 }
+
+#[test]
+fn single_sign_on_takes_no_unsafe_or_unclear_value() {
+    let table = |rest: &str| format!("[server.oidc]\nclient_id = \"a\"\n{rest}");
+    let issuer = "issuer = \"https://id.test/.well-known/openid-configuration\"";
+    let config = load(table(&format!("{issuer}\nclient_secret_env = \"SSO\"")), &[]).unwrap();
+    assert_eq!(config.server().oidc.as_ref().unwrap().issuer, "https://id.test");
+    assert!(config.secret_vars().contains(&"SSO".to_owned()));
+    assert_has(&config.server_warnings().concat(), &["SSO, which is not set"]);
+
+    assert_has(&explain(load(table(""), &[])), &["has no `issuer`"]);
+    assert_has(&explain(load(table("issuer = \"http://id.test\""), &[])), &["https://"]);
+    for entry in ["example.com", "*@example.com", "@", "a@b@c", "a@b.test, c"] {
+        let file = table(&format!("{issuer}\nmembers = [{entry:?}]"));
+        assert_has(&explain(load(file, &[])), &["`server.oidc.members`"]);
+    }
+}

@@ -30,17 +30,17 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Account {
-    service: String,
+pub(crate) struct Account {
+    pub service: String,
     /// The service's own. For `mcp`, the server's address.
-    id: String,
-    name: String,
+    pub id: String,
+    pub name: String,
 }
 
 /// Exactly one of these.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum Proof {
+pub(crate) enum Proof {
     /// A personal token, which is kept encrypted.
     Token(String),
     /// A member's id in a chat service. A code is sent to them.
@@ -53,9 +53,9 @@ enum Proof {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct WhichServer {
+pub(crate) struct WhichServer {
     /// For `mcp`: the server's address.
-    url: Option<String>,
+    pub url: Option<String>,
 }
 
 impl From<LinkedAccount> for Account {
@@ -74,7 +74,7 @@ impl From<Url> for Account {
 /// List your linked accounts
 #[utoipa::path(get, path = "/v1/accounts", tag = "admin",
     responses((status = 200, body = Page<Account>)))]
-async fn list_accounts(
+pub(crate) async fn list_accounts(
     State(app): State<App>,
     Owner(caller): Owner,
 ) -> Result<Json<Page<Account>>, ApiError> {
@@ -87,7 +87,7 @@ async fn list_accounts(
 #[utoipa::path(put, path = "/v1/accounts/{service}", tag = "admin", request_body = Proof,
     params(("service" = String, Path)),
     responses((status = 200, body = Account), (status = 202, body = Account)))]
-async fn link_account(
+pub(crate) async fn link_account(
     State(app): State<App>,
     Owner(caller): Owner,
     Path(service): Path<String>,
@@ -111,7 +111,7 @@ async fn link_account(
 /// Remove a link, with its token
 #[utoipa::path(delete, path = "/v1/accounts/{service}", tag = "admin",
     params(("service" = String, Path), WhichServer), responses((status = 200, body = Id)))]
-async fn unlink_account(
+pub(crate) async fn unlink_account(
     State(app): State<App>,
     Owner(caller): Owner,
     Path(service): Path<String>,
@@ -194,7 +194,7 @@ async fn keep_login(app: &App, caller: &Caller, login: Value) -> Result<Account,
     Ok(account)
 }
 
-fn connector<'a>(app: &'a App, service: &str) -> Result<&'a dyn Connector, ApiError> {
+pub(super) fn connector<'a>(app: &'a App, service: &str) -> Result<&'a dyn Connector, ApiError> {
     let connector = app.engine.connectors().get(service).ok_or_else(|| {
         let help = "Its admin connects a service with a table in config.toml, such as [github].";
         ApiError::new(Code::NotFound, format!("the server is not connected to {service:?}"))

@@ -20,31 +20,31 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct AuditEntry {
-    at: Time,
+pub(crate) struct AuditEntry {
+    pub at: Time,
     /// Both are absent for what was done on the server's own machine.
     #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<String>,
+    pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    user_id: Option<i64>,
-    action: String,
-    target: String,
-    detail: String,
+    pub user_id: Option<i64>,
+    pub action: String,
+    pub target: String,
+    pub detail: String,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Filter {
+pub(crate) struct Filter {
     /// The name of the user who acted.
-    user: Option<String>,
+    pub user: Option<String>,
     /// Such as `key.revoke`, or `key` for all that start so.
-    action: Option<String>,
+    pub action: Option<String>,
 }
 
 /// List who changed what, the newest first
 #[utoipa::path(get, path = "/v1/audit", tag = "admin", params(Paging, Filter),
     responses((status = 200, body = Page<AuditEntry>)))]
-async fn list_audit_entries(
+pub(crate) async fn list_audit_entries(
     State(app): State<App>,
     _: Admin,
     Query(paging): Query<Paging>,

@@ -19,24 +19,24 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct NamedEnvironment {
-    name: String,
+pub(crate) struct NamedEnvironment {
+    pub name: String,
     /// Their addresses.
-    repos: Vec<String>,
+    pub repos: Vec<String>,
     /// `ordinary` or `fast`.
     #[schema(value_type = String)]
-    disk: DiskChoice,
+    pub disk: DiskChoice,
     /// `allowlist`, `defaults` or `everything`.
     #[schema(value_type = String)]
-    network_mode: NetworkMode,
-    allowed_hosts: Vec<String>,
-    denied_hosts: Vec<String>,
+    pub network_mode: NetworkMode,
+    pub allowed_hosts: Vec<String>,
+    pub denied_hosts: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    memory_limit_bytes: Option<u64>,
+    pub memory_limit_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    process_limit: Option<u64>,
+    pub process_limit: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    disk_limit_bytes: Option<u64>,
+    pub disk_limit_bytes: Option<u64>,
 }
 
 impl From<&MachineSettings> for NamedEnvironment {
@@ -59,7 +59,7 @@ impl From<&MachineSettings> for NamedEnvironment {
 /// List the environments all of whose repositories you may use
 #[utoipa::path(get, path = "/v1/environments", tag = "admin",
     responses((status = 200, body = Page<NamedEnvironment>)))]
-async fn list_environments(
+pub(crate) async fn list_environments(
     State(app): State<App>,
     caller: Caller,
 ) -> Result<Json<Page<NamedEnvironment>>, ApiError> {

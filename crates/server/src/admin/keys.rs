@@ -22,36 +22,36 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct ApiKey {
-    id: String,
-    user: String,
-    name: String,
+pub(crate) struct ApiKey {
+    pub id: String,
+    pub user: String,
+    pub name: String,
     /// Only in the reply that creates it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    key: Option<String>,
-    created_at: Time,
+    pub key: Option<String>,
+    pub created_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
-    expires_at: Option<Time>,
+    pub expires_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    revoked_at: Option<Time>,
+    pub revoked_at: Option<Time>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct CreateKey {
+pub(crate) struct CreateKey {
     /// Where it will be used.
-    name: String,
+    pub name: String,
     /// The caller if it is absent.
-    user: Option<String>,
+    pub user: Option<String>,
     /// A member's new key ends no later than the key that asks for it.
     #[schema(value_type = Option<String>, format = DateTime)]
-    expires_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct KeyFilter {
-    user: Option<String>,
+pub(crate) struct KeyFilter {
+    pub user: Option<String>,
 }
 
 impl From<KeyRecord> for ApiKey {
@@ -71,7 +71,7 @@ impl From<KeyRecord> for ApiKey {
 /// List keys, the newest first
 #[utoipa::path(get, path = "/v1/keys", tag = "admin", params(KeyFilter),
     responses((status = 200, body = Page<ApiKey>)))]
-async fn list_keys(
+pub(crate) async fn list_keys(
     State(app): State<App>,
     owner: Owner,
     Query(filter): Query<KeyFilter>,
@@ -86,12 +86,12 @@ async fn list_keys(
 /// Make a key, which is shown this once
 #[utoipa::path(post, path = "/v1/keys", tag = "admin", request_body = CreateKey,
     responses((status = 201, body = ApiKey)))]
-async fn create_key(
+pub(crate) async fn create_key(
     State(app): State<App>,
     owner: Owner,
     Json(request): Json<CreateKey>,
 ) -> Result<(StatusCode, Json<ApiKey>), ApiError> {
-    let user = owner.user(&app, request.user.as_deref()).await?.id;
+    let user = owner.user(&app, request.user.as_deref()).await.map_err(|it| it.about("user"))?.id;
     if request.expires_at.is_some_and(|end| end <= Timestamp::now()) {
         return Err(ApiError::invalid("`expiresAt` has passed"));
     }
@@ -105,7 +105,7 @@ async fn create_key(
 /// Revoke a key, and the sub-tokens that it made
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "admin", params(("id" = String, Path)),
     responses((status = 200, body = ApiKey)))]
-async fn revoke_key(
+pub(crate) async fn revoke_key(
     State(app): State<App>,
     Owner(caller): Owner,
     Path(id): Path<String>,

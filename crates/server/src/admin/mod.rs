@@ -1,13 +1,15 @@
-//! Users with their keys, secrets, accounts and usage; environments; the audit log. The store
-//! audits each change itself.
+//! Users with their keys, secrets, accounts and usage; environments, connections and models; the
+//! audit log. The store audits each change itself.
 
-mod accounts;
-mod audit;
-mod environments;
-mod keys;
-mod secrets;
-mod usage;
-mod users;
+pub(crate) mod accounts;
+pub(crate) mod audit;
+pub(crate) mod connections;
+pub(crate) mod environments;
+pub(crate) mod keys;
+pub(crate) mod models;
+pub(crate) mod secrets;
+pub(crate) mod usage;
+pub(crate) mod users;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -23,27 +25,32 @@ pub(crate) fn routes() -> Routes {
         .merge(keys::routes())
         .merge(secrets::routes())
         .merge(environments::routes())
+        .merge(connections::routes())
+        .merge(models::routes())
         .merge(audit::routes())
         .merge(accounts::routes())
         .merge(usage::routes())
 }
 
 /// A caller with a key of their own. A sub-token must leave nothing behind that outlasts it.
-struct Owner(Caller);
+pub(crate) struct Owner(Caller);
 
 impl FromRequestParts<App> for Owner {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let caller = Caller::from_request_parts(request, app).await?;
-        if caller.is_sub_token {
-            return Err(forbidden("a sub-token cannot manage keys, secrets or accounts"));
-        }
-        Ok(Self(caller))
+        Self::of(&Caller::from_request_parts(request, app).await?)
     }
 }
 
 impl Owner {
+    pub(crate) fn of(caller: &Caller) -> Result<Self, ApiError> {
+        if caller.is_sub_token {
+            return Err(forbidden("a sub-token cannot manage keys, secrets or accounts"));
+        }
+        Ok(Self(caller.clone()))
+    }
+
     /// The user called `name`, or else the caller. A member learns nothing of other names.
     async fn user(&self, app: &App, name: Option<&str>) -> Result<UserRecord, ApiError> {
         let own = &self.0.user;

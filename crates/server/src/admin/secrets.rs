@@ -21,22 +21,22 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Secret {
-    name: String,
+pub(crate) struct Secret {
+    pub name: String,
     /// `team`, `environment:NAME`, `bot:NAME` or `user:NAME`.
-    scope: String,
-    kind: Kind,
+    pub scope: String,
+    pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
+    pub url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    header: Option<String>,
-    updated_at: Time,
+    pub header: Option<String>,
+    pub updated_at: Time,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = SecretKind)]
-enum Kind {
+pub(crate) enum Kind {
     Variable,
     Runtime,
     Build,
@@ -45,29 +45,29 @@ enum Kind {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct SetSecret {
-    value: String,
+pub(crate) struct SetSecret {
+    pub value: String,
     /// `team`, `environment:NAME`, `bot:NAME` or `user:NAME`. The caller's own if it is absent.
-    scope: Option<String>,
+    pub scope: Option<String>,
     /// If it is absent: `brokered` with a `url`, else `runtime`.
-    kind: Option<Kind>,
+    pub kind: Option<Kind>,
     /// Where a brokered secret is sent.
-    url: Option<String>,
+    pub url: Option<String>,
     /// The header for its bare value, in place of `Authorization: Bearer`.
-    header: Option<String>,
+    pub header: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct InScope {
+pub(crate) struct InScope {
     /// `team`, `environment:NAME`, `bot:NAME` or `user:NAME`. The caller's own if it is absent.
-    scope: Option<String>,
+    pub scope: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct RemovedSecret {
-    name: String,
+pub(crate) struct RemovedSecret {
+    pub name: String,
 }
 
 impl Secret {
@@ -117,7 +117,7 @@ impl Owner {
 /// List the shared secrets and your own, or as an admin all, without their values
 #[utoipa::path(get, path = "/v1/secrets", tag = "admin",
     responses((status = 200, body = Page<Secret>)))]
-async fn list_secrets(
+pub(crate) async fn list_secrets(
     State(app): State<App>,
     Owner(caller): Owner,
 ) -> Result<Json<Page<Secret>>, ApiError> {
@@ -134,16 +134,16 @@ async fn list_secrets(
 /// Store a secret, or replace it
 #[utoipa::path(put, path = "/v1/secrets/{name}", tag = "admin", params(("name" = String, Path)),
     request_body = SetSecret, responses((status = 200, body = Secret)))]
-async fn set_secret(
+pub(crate) async fn set_secret(
     State(app): State<App>,
     owner: Owner,
     Path(name): Path<String>,
     Json(SetSecret { value, scope, kind, url, header }): Json<SetSecret>,
 ) -> Result<Json<Secret>, ApiError> {
-    let scope = owner.scope(&app, scope.as_deref()).await?;
+    let scope = owner.scope(&app, scope.as_deref()).await.map_err(|error| error.about("scope"))?;
     if let SecretScope::Environment(name) = &scope {
         let known = app.config().environment(Some(name));
-        known.map_err(|error| ApiError::invalid(&error).with_help(error.help()))?;
+        known.map_err(|error| ApiError::invalid(&error).with_help(error.help()).about("scope"))?;
     }
     let kind = match (kind, url, header) {
         (Some(Kind::Variable), None, None) => SecretKind::Variable,
@@ -151,7 +151,8 @@ async fn set_secret(
         (Some(Kind::Build), None, None) => SecretKind::Build,
         (None | Some(Kind::Brokered), Some(url), header) => SecretKind::Brokered { url, header },
         _ => {
-            return Err(ApiError::invalid("a brokered secret needs a `url`, and no other has one"));
+            let message = "a brokered secret needs a `url`, and no other has one";
+            return Err(ApiError::invalid(message).about("url"));
         }
     };
     if matches!(kind, SecretKind::Brokered { .. }) && !owner.0.is_admin() {
@@ -165,7 +166,7 @@ async fn set_secret(
 /// Delete a secret
 #[utoipa::path(delete, path = "/v1/secrets/{name}", tag = "admin",
     params(("name" = String, Path), InScope), responses((status = 200, body = RemovedSecret)))]
-async fn remove_secret(
+pub(crate) async fn remove_secret(
     State(app): State<App>,
     owner: Owner,
     Path(name): Path<String>,

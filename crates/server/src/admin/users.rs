@@ -24,20 +24,20 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct User {
-    id: i64,
-    name: String,
+pub(crate) struct User {
+    pub id: i64,
+    pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    email: Option<String>,
-    role: UserRole,
+    pub email: Option<String>,
+    pub role: UserRole,
     /// Patterns of the repositories that they may use. An admin may use all.
-    grants: Vec<String>,
-    created_at: Time,
+    pub grants: Vec<String>,
+    pub created_at: Time,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum UserRole {
+pub(crate) enum UserRole {
     Admin,
     Member,
     Service,
@@ -45,27 +45,27 @@ enum UserRole {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct AddUser {
-    name: String,
-    email: Option<String>,
+pub(crate) struct AddUser {
+    pub name: String,
+    pub email: Option<String>,
     /// `member` if it is absent.
-    role: Option<UserRole>,
+    pub role: Option<UserRole>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct ChangeUser {
+pub(crate) struct ChangeUser {
     /// Empty to remove it.
-    email: Option<String>,
-    role: Option<UserRole>,
+    pub email: Option<String>,
+    pub role: Option<UserRole>,
 }
 
 #[derive(Deserialize, ToSchema, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Grant {
+pub(crate) struct Grant {
     /// A repository's address, in whose path `*` stands for any part of a name.
-    pattern: String,
+    pub pattern: String,
 }
 
 impl From<UserRole> for Role {
@@ -95,7 +95,10 @@ async fn describe(app: &App, user: UserRecord) -> Result<User, ApiError> {
 
 /// List the users
 #[utoipa::path(get, path = "/v1/users", tag = "admin", responses((status = 200, body = Page<User>)))]
-async fn list_users(State(app): State<App>, _: Admin) -> Result<Json<Page<User>>, ApiError> {
+pub(crate) async fn list_users(
+    State(app): State<App>,
+    _: Admin,
+) -> Result<Json<Page<User>>, ApiError> {
     let mut users = Vec::new();
     for user in app.store().users().await? {
         users.push(describe(&app, user).await?);
@@ -106,7 +109,7 @@ async fn list_users(State(app): State<App>, _: Admin) -> Result<Json<Page<User>>
 /// Add a user, who has no key and no grant yet
 #[utoipa::path(post, path = "/v1/users", tag = "admin", request_body = AddUser,
     responses((status = 201, body = User)))]
-async fn add_user(
+pub(crate) async fn add_user(
     State(app): State<App>,
     Admin(caller): Admin,
     Json(AddUser { name, email, role }): Json<AddUser>,
@@ -119,7 +122,7 @@ async fn add_user(
 /// Change a user's role or email address
 #[utoipa::path(patch, path = "/v1/users/{name}", tag = "admin", params(("name" = String, Path)),
     request_body = ChangeUser, responses((status = 200, body = User)))]
-async fn change_user(
+pub(crate) async fn change_user(
     State(app): State<App>,
     Admin(caller): Admin,
     Path(name): Path<String>,
@@ -135,7 +138,7 @@ async fn change_user(
 /// Remove a user with their keys, grants and secrets, disable their bots and cancel their runs
 #[utoipa::path(delete, path = "/v1/users/{name}", tag = "admin", params(("name" = String, Path)),
     responses((status = 200, body = User)))]
-async fn remove_user(
+pub(crate) async fn remove_user(
     State(app): State<App>,
     Admin(caller): Admin,
     Path(name): Path<String>,
@@ -153,7 +156,7 @@ async fn remove_user(
 /// Let a user work on the repositories that a pattern covers
 #[utoipa::path(post, path = "/v1/users/{name}/grants", tag = "admin",
     params(("name" = String, Path)), request_body = Grant, responses((status = 200, body = User)))]
-async fn add_grant(
+pub(crate) async fn add_grant(
     State(app): State<App>,
     Admin(caller): Admin,
     Path(name): Path<String>,
@@ -167,7 +170,7 @@ async fn add_grant(
 /// Take a grant back
 #[utoipa::path(delete, path = "/v1/users/{name}/grants", tag = "admin",
     params(("name" = String, Path), Grant), responses((status = 200, body = User)))]
-async fn remove_grant(
+pub(crate) async fn remove_grant(
     State(app): State<App>,
     Admin(caller): Admin,
     Path(name): Path<String>,

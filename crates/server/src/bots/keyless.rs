@@ -18,6 +18,10 @@ const OPEN_PATHS: [&str; 3] = ["/bots/", "/v1/approvals", "/v1/deliveries"];
 #[derive(Clone)]
 pub(crate) struct LocalKey(pub Arc<str>);
 
+/// On a request, the dashboard takes its key in place of a sign-in.
+#[derive(Clone)]
+pub(crate) struct LocalBrowser(pub LocalKey);
+
 /// Only for a server that listens on loopback.
 pub(crate) async fn admit_local(
     State(key): State<LocalKey>,
@@ -29,8 +33,11 @@ pub(crate) async fn admit_local(
         return Refusal::new(Code::RoleForbidden, "cross_origin", message).into_response();
     }
     let is_open = OPEN_PATHS.iter().any(|path| request.uri().path().starts_with(path));
-    if is_open && is_local(request.headers()) {
-        request.extensions_mut().insert(key);
+    if is_local(request.headers()) {
+        if is_open {
+            request.extensions_mut().insert(key.clone());
+        }
+        request.extensions_mut().insert(LocalBrowser(key));
     }
     next.run(request).await
 }

@@ -21,7 +21,7 @@ use drover_protocol::{AgentId, Auth, SessionInfo};
 use drover_store::{BotRecord, StoreError};
 use serde_json::{Value, json};
 
-pub(crate) use self::keyless::{LocalKey, admit_local};
+pub(crate) use self::keyless::{LocalBrowser, LocalKey, admit_local};
 use crate::app::{App, CloudAgent};
 use crate::auth::Caller;
 use crate::automations::managed;

@@ -2,10 +2,10 @@
 
 pub(crate) mod account;
 pub(crate) mod agents;
-mod approvals;
+pub(crate) mod approvals;
 pub(crate) mod artifacts;
 pub(crate) mod deliveries;
-mod effects;
+pub(crate) mod effects;
 mod episodes;
 mod events;
 mod pauses;

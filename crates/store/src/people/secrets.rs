@@ -10,7 +10,7 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 use url::{Host, Url};
 
-use super::{AuditEntry, check_variable_name, invalid, users};
+use super::{AuditEntry, check_variable_name, invalid, invalid_field, users};
 use crate::columns::{now, read_json, read_time, to_json};
 use crate::{Store, StoreError};
 
@@ -198,31 +198,36 @@ impl SecretRecord {
         let value = &self.value;
         if value.is_empty() || value.len() > MAX_VALUE_BYTES || value.contains('\0') {
             let cause = "the value is empty, larger than 32 KiB or not text";
-            return Err(invalid(cause, "Encode a binary value in base64."));
+            return Err(invalid_field("value", cause, "Encode a binary value in base64."));
         }
         if self.kind != SecretKind::Variable && value.trim().chars().count() < MIN_HIDDEN_CHARS {
             let cause =
                 format!("a value of under {MIN_HIDDEN_CHARS} characters cannot be redacted");
-            return Err(invalid(cause, "If the model may see it, give it the kind `variable`."));
+            return Err(invalid_field(
+                "value",
+                cause,
+                "If the model may see it, give it the kind `variable`.",
+            ));
         }
         if self.kind == SecretKind::Build && matches!(self.scope, SecretScope::User(_)) {
             let cause = "a build secret cannot be one user's, since a build serves everyone";
-            return Err(invalid(cause, "Give it to the team or to an environment."));
+            return Err(invalid_field("scope", cause, "Give it to the team or to an environment."));
         }
         let is_plain = matches!(self.kind, SecretKind::Variable | SecretKind::Runtime);
         if !is_plain && matches!(self.scope, SecretScope::Bot(_)) {
             let cause = "a bot's secret cannot be for a build, nor brokered";
-            return Err(invalid(cause, "Give it the kind `runtime` or `variable`."));
+            return Err(invalid_field("kind", cause, "Give it the kind `runtime` or `variable`."));
         }
         if let SecretKind::Brokered { url, header } = &mut self.kind {
             *url = broker_url(url)?;
             let is_token = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
             if header.as_ref().is_some_and(|name| name.is_empty() || !name.chars().all(is_token)) {
-                return Err(invalid("that is not a header's name", "Write it like X-Api-Key."));
+                let cause = "that is not a header's name";
+                return Err(invalid_field("header", cause, "Write it like X-Api-Key."));
             }
             if !value.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
                 let cause = "the value cannot be sent in a header";
-                return Err(invalid(cause, "Use one line of printable ASCII."));
+                return Err(invalid_field("value", cause, "Use one line of printable ASCII."));
             }
         }
         Ok(self)
@@ -299,7 +304,7 @@ fn broker_url(text: &str) -> Result<String, StoreError> {
     };
     let url = Url::parse(text.trim()).ok().filter(is_usable).ok_or_else(|| {
         let cause = "a brokered secret needs an https:// address with no login or query";
-        invalid(cause, "Write it like https://api.example.com/v1.")
+        invalid_field("url", cause, "Write it like https://api.example.com/v1.")
     })?;
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }

@@ -6,7 +6,7 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
 use super::keys::AdminAccess;
-use super::{AuditEntry, SecretScope, invalid};
+use super::{AuditEntry, SecretScope, invalid, invalid_field};
 use crate::columns::{if_taken, now, read_time};
 use crate::{Store, StoreError};
 
@@ -112,7 +112,7 @@ impl Store {
         if let Some(role) = change.role.filter(|role| *role != user.role) {
             if role == Role::Service || user.role == Role::Service {
                 let cause = "a person cannot become a service account, nor the reverse";
-                return Err(invalid(cause, "Add another user."));
+                return Err(invalid_field("role", cause, "Add another user."));
             }
             user.role = role;
         }
@@ -265,6 +265,10 @@ fn checked_email(email: &str) -> Result<Option<String>, StoreError> {
         Some((own, host)) if is_part(own) && is_part(host) && email.len() <= MAX_EMAIL_BYTES => {
             Ok(Some(email))
         }
-        _ => Err(invalid("that is not an email address", "Write it like ada@example.com.")),
+        _ => Err(invalid_field(
+            "email",
+            "that is not an email address",
+            "Write it like ada@example.com.",
+        )),
     }
 }

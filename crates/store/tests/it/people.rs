@@ -188,7 +188,10 @@ async fn a_secret_that_could_do_harm_is_refused() {
         brokered("https://api.test", "long\nenough"),
     ]) {
         let outcome = store.set_secret(None, refused.clone()).await;
-        assert!(matches!(outcome, Err(StoreError::Invalid { .. })), "{refused:?}");
+        assert!(
+            matches!(outcome, Err(StoreError::Invalid { .. } | StoreError::InvalidField { .. })),
+            "{refused:?}"
+        );
     }
     let visible = SecretRecord { kind: SecretKind::Variable, ..team("CI", "1") };
     store.set_secret(None, visible).await.unwrap();

@@ -11,7 +11,7 @@ use super::GitHub;
 use super::state::State;
 
 /// Made for these tests, and known to no real service.
-pub(super) const APP_KEY: &str = include_str!("app_key.base64");
+pub(crate) const APP_KEY: &str = include_str!("app_key.base64");
 pub(super) const PERSONAL: &str = "the-token-of-";
 
 pub(super) struct AppToken {

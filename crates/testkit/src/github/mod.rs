@@ -1,6 +1,6 @@
 //! GitHub: its API, its git over HTTP and its webhooks, with real repositories behind them.
 
-mod access;
+pub(crate) mod access;
 mod git;
 mod hook;
 mod reads;

@@ -13,6 +13,7 @@ use super::{DEADLINE, wait_until};
 pub(crate) struct Client {
     url: String,
     headers: Vec<(String, String)>,
+    max_redirects: u32,
 }
 
 #[derive(Debug)]
@@ -46,7 +47,11 @@ pub(crate) struct Frame {
 
 impl Client {
     pub(crate) fn new(url: &str) -> Self {
-        Self { url: url.to_owned(), headers: Vec::new() }
+        Self { url: url.to_owned(), headers: Vec::new(), max_redirects: 10 }
+    }
+
+    pub(crate) fn without_redirects(self) -> Self {
+        Self { max_redirects: 0, ..self }
     }
 
     /// The same client, sending one more header.
@@ -137,13 +142,16 @@ impl Client {
     #[track_caller]
     fn exchange(&self, method: &str, path: &str, body: &str) -> Response<ureq::Body> {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let config = config.max_redirects(self.max_redirects);
         let agent = config.timeout_global(Some(DEADLINE * 2)).build().new_agent();
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
+        let has_type = self.headers.iter().any(|(name, _)| name == "content-type");
         let sent = match body {
             "" => agent.run(request.body(()).unwrap()),
+            _ if has_type => agent.run(request.body(body).unwrap()),
             _ => agent.run(request.header("content-type", "application/json").body(body).unwrap()),
         };
         sent.unwrap()
@@ -200,6 +208,12 @@ impl Started {
 }
 
 impl Sse {
+    /// Whatever it holds until then.
+    #[track_caller]
+    pub(crate) fn wait_for_end(mut self) {
+        std::io::copy(&mut self.reader, &mut std::io::sink()).unwrap();
+    }
+
     /// The events up to and including the first that is `wanted`.
     #[track_caller]
     pub(crate) fn until(&mut self, wanted: impl Fn(&Frame) -> bool) -> Vec<Frame> {

@@ -18,7 +18,7 @@ use drover_testkit::{ScriptedModel, Step};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub(crate) use self::client::{Client, Frame, Started};
+pub(crate) use self::client::{Client, Frame, Reply, Started};
 pub(crate) use self::process::{Finished, Launch, Running};
 pub(crate) use self::pty::Terminal;
 pub(crate) use self::server::{ADMIN_KEY, Remote, Server};

@@ -1,0 +1,12 @@
+//! The dashboard over HTTP, and in `e2e_dashboard` through a browser.
+
+mod agents;
+mod automations;
+mod e2e_dashboard;
+mod settings;
+mod sign_in;
+mod single_sign_on;
+mod usage;
+mod visitor;
+
+use self::visitor::Visitor;
