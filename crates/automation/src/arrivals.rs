@@ -7,7 +7,7 @@ use drover_store::{NewDelivery, StoreError, UserRecord};
 
 use crate::automations::Shared;
 use crate::reading::{Call, MANUAL, Request, payload};
-use crate::{AutomationError, Automations, lock};
+use crate::{AutomationError, Automations, is_test, lock};
 
 /// For what a sender calls a delivery and its event. Both are indexed or listed.
 const MAX_NAME_BYTES: usize = 512;
@@ -87,13 +87,25 @@ impl Automations {
         bot: &str,
     ) -> Result<DeliveryId, AutomationError> {
         self.check_enabled(bot).await?;
+        if is_test(&self.0.store().stored_delivery(id).await?.content.source_id) {
+            let (cause, fix) = (format!("{id} was a test"), "Test with it again.".to_owned());
+            return Err(StoreError::Invalid { cause, fix }.into());
+        }
+        self.0.take_in(MANUAL, self.copy_for(id, bot).await?).await
+    }
+
+    pub(crate) async fn copy_for(
+        &self,
+        id: &DeliveryId,
+        bot: &str,
+    ) -> Result<NewDelivery, AutomationError> {
         let first = self.0.store().stored_delivery(id).await?.content;
         let is_internal = self.0.connectors().get(&first.service).is_none();
         if is_internal && first.bot.as_ref().is_some_and(|other| other != bot) {
             let (cause, fix) = (format!("{id} was for another bot"), "Name that one.".to_owned());
             return Err(StoreError::Invalid { cause, fix }.into());
         }
-        self.0.take_in(MANUAL, for_bot(bot, &first.service, &first.event, first.payload)).await
+        Ok(for_bot(bot, &first.service, &first.event, first.payload))
     }
 
     pub(crate) async fn check_enabled(&self, name: &str) -> Result<(), AutomationError> {

@@ -17,6 +17,7 @@ const ANYWHERE: &str = "*";
 const BY_NAME: &str = "#";
 
 /// A bot, as routing sees it.
+#[derive(Clone)]
 pub(crate) struct Listener {
     pub name: String,
     pub definition: Arc<Bot>,
@@ -31,6 +32,7 @@ pub(crate) struct Listener {
     repos: Vec<(&'static str, String)>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Armed {
     pub trigger: Trigger,
     /// Absent for a schedule and a webhook.
@@ -104,7 +106,7 @@ impl Listener {
         keys
     }
 
-    fn repos_on(&self, service: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn repos_on(&self, service: &str) -> impl Iterator<Item = &str> {
         self.repos.iter().filter(move |(its, _)| *its == service).map(|(_, repo)| repo.as_str())
     }
 }

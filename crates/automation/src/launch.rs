@@ -89,7 +89,8 @@ async fn see_through(inbox: &Inbox, waiting: &Waiting) -> Fate {
 async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
     let store = inbox.store();
     let Some(brief) = store.brief::<Brief>(&waiting).await? else { return Ok(Fate::Waiting) };
-    let Some(record) = store.bot(&waiting.bot).await?.filter(|bot| bot.enabled) else {
+    let record = store.bot(&waiting.bot).await?;
+    let Some(record) = record.filter(|bot| bot.enabled || brief.is_test) else {
         store.note_fate(&waiting, Fate::Dropped, "the bot was disabled meanwhile").await?;
         return Ok(Fate::Dropped);
     };

@@ -16,6 +16,7 @@ mod automations;
 mod code;
 mod cron;
 mod error;
+mod explaining;
 mod hitch;
 mod index;
 mod intake;
@@ -34,15 +35,18 @@ mod sink;
 mod sorting;
 mod stage;
 mod stats;
+mod testing;
 
 pub use arrivals::Received;
 pub use automations::Automations;
 pub use code::{RouteRequest, RouteResponse};
 pub use error::AutomationError;
+pub use explaining::Unheard;
 pub use mode::Mode;
 pub use sessions::{Admission, Fixture, Message, Sent};
 pub use stage::Stage;
 pub use stats::Stats;
+pub use testing::{Sample, can_test_with, is_test};
 
 /// Whatever these locks guard stays whole if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::REMINDER;
 use crate::sessions::SESSION;
+use crate::testing::SAMPLE;
 
 /// The service and the trigger of a run that a person has asked for.
 pub(crate) const MANUAL: &str = "manual";
@@ -59,6 +60,7 @@ pub(crate) fn read(connectors: &Connectors, delivery: StoredDelivery) -> Result<
         WEBHOOK => own(call(parse(&payload)?)),
         REMINDER => own(Activity { summary: "A reminder is due".into(), ..Activity::default() }),
         MANUAL => own(request(parse(&payload)?)),
+        SAMPLE => Reading::Activity(parse(&payload)?),
         SESSION => {
             own(Activity { summary: "A message for a session".into(), ..Activity::default() })
         }

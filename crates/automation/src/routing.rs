@@ -12,7 +12,7 @@ use crate::index::Listener;
 use crate::reading::read;
 use crate::rules::{Case, dismissal, is_push};
 use crate::sorting::UNHEARD;
-use crate::{lock, press, sessions};
+use crate::{lock, press, sessions, testing};
 
 /// Routes the lane's deliveries in order, until it has none.
 pub(crate) async fn work_on(inbox: Inbox, service: String, lane: String) {
@@ -49,6 +49,7 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
         return crate::code::route_reminder(&inbox, delivery).await;
     }
     let (service, only) = (delivery.content.service.clone(), delivery.content.bot.clone());
+    let is_test = only.is_some() && testing::is_test(&delivery.content.source_id);
     let mut activity = match read(inbox.connectors(), delivery).map_err(Hitch::Lasting)? {
         Reading::Activity(activity) => *activity,
         Reading::Press(it) => return press::answer(&inbox, &id, &service, &it).await,
@@ -56,7 +57,10 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
             return Ok(record(&inbox, &id, DeliveryState::Ignored, &why, &[]).await?);
         }
     };
-    let audience = Audience { inbox: &inbox, service: &service, only: only.as_deref() };
+    if service == testing::SAMPLE {
+        return testing::route_sample(&inbox, &id, only.unwrap_or_default(), &activity).await;
+    }
+    let audience = Audience { inbox: &inbox, service: &service, only: only.as_deref(), is_test };
     let mut bots = audience.of(&activity).await?;
 
     let undecided: Vec<_> = bots.iter().filter(|bot| dismissal(bot, &activity).is_none()).collect();
@@ -86,6 +90,7 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
         is_repeated: only.is_some(),
         activity: &activity,
         id: &id,
+        is_test,
     };
     let mut rulings: Vec<_> = bots.iter().map(|bot| (bot.name.clone(), case.rule(bot))).collect();
     crate::privacy::enforce(&inbox, &service, &activity, &mut rulings).await?;
@@ -101,10 +106,19 @@ struct Audience<'a> {
     inbox: &'a Inbox,
     service: &'a str,
     only: Option<&'a str>,
+    is_test: bool,
 }
 
 impl Audience<'_> {
     async fn of(&self, activity: &Activity) -> Result<Vec<Arc<Listener>>, StoreError> {
+        let mut bots = self.listening(activity).await?;
+        if self.is_test {
+            bots.iter_mut().for_each(|bot| Arc::make_mut(bot).enabled = true);
+        }
+        Ok(bots)
+    }
+
+    async fn listening(&self, activity: &Activity) -> Result<Vec<Arc<Listener>>, StoreError> {
         if self.inbox.connectors().get(self.service).is_none() {
             let index = self.inbox.index();
             return Ok(self.only.and_then(|name| index.bot(name)).into_iter().cloned().collect());

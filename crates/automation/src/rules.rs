@@ -30,6 +30,8 @@ pub(crate) struct Brief {
     /// Set if a session's message, or a channel's handler, has shaped the turn.
     #[serde(default)]
     pub message: Option<Message>,
+    #[serde(default)]
+    pub is_test: bool,
 }
 
 pub(crate) struct Case<'a> {
@@ -40,6 +42,7 @@ pub(crate) struct Case<'a> {
     pub max_depth: u32,
     /// A person has sent it again.
     pub is_repeated: bool,
+    pub is_test: bool,
 }
 
 impl Listener {
@@ -92,7 +95,7 @@ impl Case<'_> {
             return Err("no server was running then, and its `missed` is \"skip\"".to_owned());
         }
         let is_closed = activity.pull_request.as_ref().is_some_and(|it| !it.is_open);
-        if is_closed && events(activity).any(is_new_work) {
+        if is_closed && !self.is_test && events(activity).any(is_new_work) {
             return Err("the pull request has been closed since".to_owned());
         }
         let armed = self.trigger_of(bot)?;
@@ -104,7 +107,10 @@ impl Case<'_> {
             let (root, limit) = (&lineage.root, self.max_depth);
             return Err(format!("the chain of runs from {root} has reached its depth of {limit}"));
         }
-        let terms = self.terms(armed, lineage);
+        let mut terms = self.terms(armed, lineage);
+        if self.is_test {
+            crate::testing::set_apart(&mut terms, self.id, activity);
+        }
         if armed.is_none_or(|armed| armed.handler.is_none()) {
             return Ok(Ruling::Accept(terms));
         }
@@ -195,7 +201,7 @@ impl Case<'_> {
         is_message && (filters.has_text() || !is_overheard)
     }
 
-    fn terms(&self, armed: Option<&Armed>, lineage: Lineage) -> Acceptance {
+    pub(crate) fn terms(&self, armed: Option<&Armed>, lineage: Lineage) -> Acceptance {
         let (activity, trigger) = (self.activity, armed.map(|armed| &armed.trigger));
         let on = trigger.map(|it| &it.on).or(activity.kinds.first()).cloned().unwrap_or_default();
         let usual = if is_push(activity) { WhenBusy::Supersede } else { WhenBusy::Queue };
@@ -226,6 +232,7 @@ impl Case<'_> {
                 lineage,
                 was_asked,
                 message: None,
+                is_test: false,
             }),
             topic,
         }

@@ -9,8 +9,8 @@ use crate::{Bot, Manifest, Problem, Problems, triggers};
 const MAX_NAME_BYTES: usize = 64;
 const MAX_INSTRUCTIONS_BYTES: usize = 256 << 10;
 const MAX_FIELDS_BYTES: usize = 64 << 10;
-/// Routes below a bot's own have these names.
-const RESERVED: [&str; 4] = ["v1", "channels", "playground", "docs"];
+/// Routes beside or below a bot's own have these names.
+const RESERVED: [&str; 5] = ["v1", "channels", "playground", "docs", "new"];
 
 impl Bot {
     pub fn check(&self, config: &Config) -> Result<(), Problems> {

@@ -108,7 +108,7 @@ fn expected(key: &str, value: &Value, error: &serde_json::Error) -> String {
     format!("Set it to {wanted}.")
 }
 
-fn table_of(value: &impl Serialize) -> Table {
+pub(crate) fn table_of(value: &impl Serialize) -> Table {
     match serde_json::to_value(value) {
         Ok(Value::Object(table)) => table,
         _ => Table::new(),

@@ -17,6 +17,7 @@ mod problems;
 mod project;
 mod registry;
 mod schedule;
+mod templates;
 mod tools;
 mod triggers;
 
@@ -45,7 +46,9 @@ pub use project::{
 };
 pub use registry::{Deployment, Registry, RegistryError, Saved, may_create};
 pub use schedule::Schedule;
-pub use tools::BOT_TOOLS;
+pub use templates::Template;
+pub use tools::{BOT_TOOLS, PURPOSES};
+pub use triggers::trigger_keys;
 
 /// The triggers that belong to no service.
 pub const CRON: &str = "cron";

@@ -8,7 +8,7 @@ use crate::problems::suggest;
 use crate::{Bot, Problems};
 
 /// Each with what it lets a bot do.
-pub(crate) const PURPOSES: [(&str, &str); 10] = [
+pub const PURPOSES: [(&str, &str); 10] = [
     ("comment_on_pr", "comment on a pull request or an issue"),
     ("review_pr", "post a review with inline comments"),
     ("dismiss_review", "dismiss a review; needs allow_approvals"),

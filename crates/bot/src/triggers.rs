@@ -3,6 +3,7 @@
 use drover_connectors::{EventKind, Filter, SERVICES, event_kind};
 use drover_protocol::Trigger;
 
+use crate::fields::table_of;
 use crate::problems::suggest;
 use crate::{CRON, Filters, Problems, Schedule, WEBHOOK};
 
@@ -47,6 +48,15 @@ pub(crate) fn check(trigger: &Trigger) -> Problems {
         }
     }
     problems
+}
+
+/// The keys that mean something in a trigger on this event, beside `on`.
+pub fn trigger_keys(on: &str) -> Vec<String> {
+    let trigger = Trigger { on: on.to_owned(), ..Trigger::default() };
+    let judged = keys(&trigger, event_kind(on).map(|(_, event)| event));
+    let applies = |key: &String| judged.iter().all(|(its, _, applies)| its != key || *applies);
+    let all = table_of(&trigger).into_iter().map(|(key, _)| key);
+    all.filter(|key| key != "on").filter(applies).collect()
 }
 
 /// Each key, whether the trigger sets it, and whether its event has a use for it.

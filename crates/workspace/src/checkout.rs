@@ -41,6 +41,11 @@ impl Checkout {
         &self.root
     }
 
+    /// The commit that is checked out where `folder` lies, if that is in a checkout.
+    pub async fn head_of(folder: &Path) -> Option<String> {
+        Self::find(folder).await.ok()?.commit("HEAD").await.ok()?
+    }
+
     /// The id of the commit that `revision` names.
     pub(crate) async fn commit(&self, revision: &str) -> Result<Option<String>> {
         let revision = &format!("{revision}^{{commit}}");

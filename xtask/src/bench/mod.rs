@@ -1,6 +1,7 @@
 //! Measures what Drover itself costs, with a scripted model. `docs/performance.md` has the method.
 
 mod crowd;
+mod dashboard;
 mod intake;
 mod local;
 mod server;
@@ -28,6 +29,8 @@ pub(crate) enum Benchmark {
     Intake,
     /// A call of a bot's TypeScript tool, and a reload under `drover dev`.
     Tool,
+    /// The dashboard's lists with 100,000 runs, and a transcript of 5,000 events.
+    Dashboard,
 }
 
 /// One thing that was measured, with a value for each run.
@@ -75,6 +78,7 @@ fn measure(benchmark: Benchmark, binary: &Path) -> Result<Vec<Figure>> {
     match benchmark {
         Benchmark::Local => local::measure(binary, scratch.path()),
         Benchmark::Crowd => crowd::measure(binary, scratch.path()),
+        Benchmark::Dashboard => dashboard::measure(binary, scratch.path()),
         Benchmark::Intake => intake::measure(binary, scratch.path()),
         Benchmark::Tool => tool::measure(binary, scratch.path()),
         Benchmark::Warm => warm::measure(binary, scratch.path()),

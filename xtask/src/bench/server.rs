@@ -12,7 +12,7 @@ use drover_testkit::ScriptedModel;
 use drover_testkit::github::GitHub;
 use serde_json::Value;
 
-const KEY: &str = "the-key-of-a-server-under-measurement";
+pub(super) const KEY: &str = "the-key-of-a-server-under-measurement";
 
 pub(super) struct Server {
     process: Child,
@@ -35,7 +35,7 @@ impl Server {
         command.args(["serve", "--listen", "127.0.0.1:0"]);
         command.env("DROVER_HOME", home).env("DROVER_ADMIN_KEY", KEY).envs(GitHub::VARIABLES);
         command.stdout(Stdio::piped()).stderr(fs::File::create(home.join("log"))?);
-        let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let client = ureq::Agent::config_builder().proxy(None).max_redirects(0).build().new_agent();
         let mut server = Self { process: command.spawn()?, url: String::new(), client };
 
         let stdout = server.process.stdout.as_mut().context("the server has no output")?;
@@ -57,10 +57,28 @@ impl Server {
     }
 
     pub(super) fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        self.post_as(KEY, path, body)
+    }
+
+    pub(super) fn post_as(&self, key: &str, path: &str, body: &Value) -> Result<Value> {
         let request = self.client.post(format!("{}{path}", self.url));
-        let request = request.header("authorization", format!("Bearer {KEY}"));
+        let request = request.header("authorization", format!("Bearer {key}"));
         let mut reply = request.content_type("application/json").send(body.to_string())?;
         Ok(serde_json::from_str(&reply.body_mut().read_to_string()?)?)
+    }
+
+    /// Gives the cookie with which to ask for the dashboard's pages.
+    pub(super) fn sign_in(&self, key: &str) -> Result<String> {
+        let reply = self.client.post(format!("{}/sign-in", self.url)).send_form([("key", key)])?;
+        let cookie = reply.headers().get("set-cookie").context("no cookie was set")?.to_str()?;
+        Ok(cookie.split(';').next().unwrap_or_default().to_owned())
+    }
+
+    pub(super) fn page(&self, path: &str, cookie: &str) -> Result<String> {
+        let request = self.client.get(format!("{}{path}", self.url));
+        let mut reply = request.header("cookie", cookie).call()?;
+        ensure!(reply.status() == 200, "the status is {}", reply.status());
+        Ok(reply.body_mut().read_to_string()?)
     }
 
     pub(super) fn metric(&self, name: &str) -> Result<f64> {

@@ -106,7 +106,11 @@ pub(super) async fn answer(inbox: Inbox, asked: Asked, is_last: bool) -> Result<
     let Some(question) = inbox.store().question(&asked).await? else {
         return Ok(Progress::DecidedBefore);
     };
-    let Some(bot) = inbox.listener(&asked.bot).ok().filter(|bot| bot.enabled) else {
+    let is_test = match &question {
+        Question::Accepted { acceptance, .. } => acceptance.brief["is_test"] == true,
+        Question::Reminder(_) => false,
+    };
+    let Some(bot) = inbox.listener(&asked.bot).ok().filter(|bot| bot.enabled || is_test) else {
         return Ok(closed(Fate::Dropped, "the bot was disabled meanwhile"));
     };
     let (handlers, acceptance) = match question {
@@ -154,6 +158,12 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
+    fn scope(&self, source: &'static str) -> Scope {
+        let mut scope = Scope::of_delivery(self.inbox, self.bot, &self.asked.delivery, source);
+        scope.envoy.captured |= self.brief.is_test;
+        scope
+    }
+
     /// `None` if it skips the delivery.
     async fn ask(&self, channel: &ChannelManifest) -> Result<Option<Progress>, Hitch> {
         let (id, activity) = (&self.asked.delivery, &self.brief.activity);
@@ -167,7 +177,7 @@ impl Case<'_> {
             "event": delivery.event, "botName": own_name,
             "payload": serde_json::from_slice::<Value>(&delivery.payload).ok(),
         });
-        let mut scope = Scope::of_delivery(self.inbox, self.bot, id, "channel");
+        let mut scope = self.scope("channel");
         scope.descend_from(self.brief.lineage.clone());
         scope.envoy.topic.clone_from(&activity.topic);
         scope.activity = Some(activity.clone());
@@ -189,6 +199,9 @@ impl Case<'_> {
         let (mut acceptance, activity) = (self.acceptance.clone(), &self.brief.activity);
         // The brief has the whole of it.
         message.activity = Some(Activity::default());
+        if self.brief.is_test {
+            (message.session.dry_run, message.to) = (true, None);
+        }
         message
             .check()
             .map_err(|why| Hitch::Lasting(format!("its handler's turn is refused: {why}")))?;
@@ -207,14 +220,15 @@ impl Case<'_> {
     async fn tick(&self, schedule: &ScheduleManifest) -> Result<Ruling, Hitch> {
         let name = &schedule.origin.name;
         let Some(markdown) = &schedule.markdown else {
-            let scope = Scope::of_delivery(self.inbox, self.bot, &self.asked.delivery, "schedule");
+            let scope = self.scope("schedule");
             let (_, ending) =
                 call::<Value>(scope, "schedule.run", json!({"name": name}), WORK_LIMIT).await?;
             return Ok(finish(ending).await);
         };
         let (channel, title) = ("schedule".to_owned(), Some(name.clone()));
+        let (mode, dry_run) = (SessionMode::Task, self.brief.is_test);
         let message = Message {
-            session: Session { channel, title, mode: SessionMode::Task, ..Session::default() },
+            session: Session { channel, title, mode, dry_run, ..Session::default() },
             text: markdown.clone(),
             admission: Admission::Queue,
             ..Message::default()

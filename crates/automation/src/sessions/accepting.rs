@@ -71,6 +71,7 @@ async fn accept(
             starts_afresh: false,
             is_catching_up: false,
             message: None,
+            is_test: false,
         }),
     };
     message.shape(&mut acceptance);

@@ -52,6 +52,7 @@ impl Plan {
         let earlier = last.as_ref().and_then(|options| options.assignment.as_ref());
         assignment.captured = inbox.mode.captures()
             || dry_run
+            || brief.is_test
             || message.is_some_and(|it| it.captured || it.session.dry_run)
             || is_eval && earlier.is_some_and(|it| it.captured);
         if is_eval {

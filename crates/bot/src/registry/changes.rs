@@ -1,7 +1,7 @@
 //! What people do to bots.
 
 use drover_protocol::BotScope;
-use drover_store::{BotRecord, NewBot, Principal, StoreError};
+use drover_store::{BotRecord, FolderSource, NewBot, Principal, StoreError};
 
 use super::{Registry, RegistryError, Result, definition, not_manager};
 use crate::Bot;
@@ -38,10 +38,22 @@ impl Registry<'_> {
         enabled: bool,
         note: &str,
     ) -> Result<Saved> {
+        self.create_from(caller, bot, scope, enabled, note, None).await
+    }
+
+    pub(super) async fn create_from(
+        &self,
+        caller: &Principal,
+        bot: Bot,
+        scope: BotScope,
+        enabled: bool,
+        note: &str,
+        source: Option<FolderSource>,
+    ) -> Result<Saved> {
         self.check_new(caller, &bot, scope).await?;
         let (name, owner) = (bot.name.clone(), caller.user.id);
-        let new =
-            NewBot { name, owner, scope, enabled, folder: None, definition: definition(bot, note) };
+        let definition = definition(bot, note, source);
+        let new = NewBot { name, owner, scope, enabled, folder: None, definition };
         let (record, key) = self.store.create_bot(Some(owner), new).await?;
         Ok(Saved { key: Some(key), ..record.into() })
     }
@@ -55,7 +67,7 @@ impl Registry<'_> {
         if !self.latest(&record).await?.files.is_empty() {
             return Err(RegistryError::Deployed(bot.name));
         }
-        self.revise(caller, record, bot, note).await
+        self.revise(caller, record, bot, note, None).await
     }
 
     /// Saves an earlier revision again, as the newest.
@@ -63,10 +75,11 @@ impl Registry<'_> {
         let record = self.editable(caller, name).await?;
         let earlier = self.store.bot_revision(name, number).await?;
         let was_taken_over = earlier.runs_as != record.runs_as;
+        let source = earlier.source.clone();
         let mut bot = Bot::from(earlier);
         let warnings = if was_taken_over { without_personal_keys(&mut bot) } else { Vec::new() };
         let note = format!("Roll back to revision {number}");
-        Ok(Saved { warnings, ..self.revise(caller, record, bot, &note).await? })
+        Ok(Saved { warnings, ..self.revise(caller, record, bot, &note, source).await? })
     }
 
     pub async fn set_enabled(
@@ -113,7 +126,7 @@ impl Registry<'_> {
         }
         let mut bot = self.latest(&record).await?;
         let warnings = without_personal_keys(&mut bot);
-        let definition = definition(bot, "Promote to the team");
+        let definition = definition(bot, "Promote to the team", self.source(&record).await?);
         let (record, key) = self.store.promote_bot(by, &record, &definition).await?;
         Ok(Saved { record, key: Some(key), warnings })
     }
@@ -147,9 +160,10 @@ impl Registry<'_> {
         record: BotRecord,
         bot: Bot,
         note: &str,
+        source: Option<FolderSource>,
     ) -> Result<Saved> {
         self.check_for(caller, &record, &bot).await?;
-        Ok(self.save_if_changed(Some(caller), record, bot, note).await?.into())
+        Ok(self.save_if_changed(Some(caller), record, bot, note, source).await?.into())
     }
 
     pub(super) async fn save_if_changed(
@@ -158,12 +172,13 @@ impl Registry<'_> {
         record: BotRecord,
         bot: Bot,
         note: &str,
+        source: Option<FolderSource>,
     ) -> Result<BotRecord> {
         if self.latest(&record).await? == bot {
             return Ok(record);
         }
         let by = author.map(|author| author.user.id);
-        Ok(self.store.revise_bot(by, &record, &definition(bot, note)).await?)
+        Ok(self.store.revise_bot(by, &record, &definition(bot, note, source)).await?)
     }
 
     /// `manager` manages the bot, and so is either an admin of the team's or the one it runs as.

@@ -1,7 +1,7 @@
 //! Revisions that are made from a project's files.
 
 use drover_protocol::BotScope;
-use drover_store::{Principal, StoreError};
+use drover_store::{FolderSource, Principal, StoreError};
 
 use super::{Registry, RegistryError, Result, Saved, may_create};
 use crate::{Bot, Files, Loaded, Problem, Problems};
@@ -12,13 +12,15 @@ pub struct Deployment {
     /// Absent: the one that it has, or for a new bot, private.
     pub scope: Option<BotScope>,
     pub note: String,
+    /// The one that is checked out where the files were read.
+    pub commit: Option<String>,
 }
 
 impl Registry<'_> {
     /// Creates the bot, or gives it a revision unless nothing has changed. Nothing that the
     /// uploader says of the files is believed, and nothing is stored until they have loaded here.
     pub async fn deploy(&self, caller: &Principal, deployment: Deployment) -> Result<Saved> {
-        let Deployment { name, files, scope, note } = deployment;
+        let Deployment { name, files, scope, note, commit } = deployment;
         // Before any of its code runs.
         let is_new = self.store.bot(&name).await?.is_none();
         self.may_deploy(caller, &name, is_new, scope).await?;
@@ -34,9 +36,12 @@ impl Registry<'_> {
         });
         let warnings = warnings.iter().map(Problem::to_string).chain(unset).collect();
 
+        let (scope, source) = (scope.unwrap_or_default(), Some(FolderSource { commit }));
         let saved = match is_new {
-            true => self.create(caller, bot, scope.unwrap_or_default(), true, &note).await,
-            false => self.revise(caller, self.editable(caller, &name).await?, bot, &note).await,
+            true => self.create_from(caller, bot, scope, true, &note, source).await,
+            false => {
+                self.revise(caller, self.editable(caller, &name).await?, bot, &note, source).await
+            }
         };
         match saved {
             Err(RegistryError::Refused(problems)) => Err(problems.in_files(&files).into()),

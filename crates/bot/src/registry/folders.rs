@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use drover_connectors::Connectors;
 use drover_protocol::BotScope;
-use drover_store::NewBot;
+use drover_store::{FolderSource, NewBot};
+use drover_workspace::Checkout;
 
 use super::{Registry, RegistryError, Result, Saved, definition};
 use crate::{Bot, Loaded, Problem, Problems, WEBHOOK};
@@ -69,8 +70,9 @@ impl Registry<'_> {
 
     async fn serve(&self, bot: Bot, folder: &str) -> Result<Saved> {
         let name = bot.name.clone();
+        let source = Some(FolderSource { commit: Checkout::head_of(Path::new(folder)).await });
         if let Some(record) = self.store.bot(&name).await? {
-            self.save_if_changed(None, record, bot, NOTE).await?;
+            self.save_if_changed(None, record, bot, NOTE, source).await?;
             return Ok(self.store.serve_bot_from(&name, Some(folder)).await?.into());
         }
         let has_webhook = bot.spec.triggers.iter().any(|trigger| trigger.on == WEBHOOK);
@@ -80,7 +82,7 @@ impl Registry<'_> {
             scope: BotScope::TeamOwned,
             enabled: true,
             folder: Some(folder.to_owned()),
-            definition: definition(bot, NOTE),
+            definition: definition(bot, NOTE, source),
         };
         let (record, key) = self.store.create_bot(None, new).await?;
         Ok(Saved { key: has_webhook.then_some(key), ..record.into() })

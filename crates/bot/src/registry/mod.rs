@@ -9,7 +9,8 @@ mod folders;
 use drover_config::Config;
 use drover_protocol::{BotScope, CloudSpec, RepoSpec};
 use drover_store::{
-    BotRecord, BotRevision, Cursor, Definition, Principal, RunRecord, Store, StoreError, UserRecord,
+    BotRecord, BotRevision, Cursor, Definition, FolderSource, Principal, RunRecord, Store,
+    StoreError, UserRecord,
 };
 use drover_workspace::{CloudError, Workspaces};
 
@@ -48,6 +49,11 @@ impl Registry<'_> {
     /// A revision as the caller may see it.
     pub async fn revision(&self, caller: &Principal, bot: &BotRecord, number: u32) -> Result<Bot> {
         Ok(shown(caller, bot, self.store.bot_revision(&bot.name, number).await?))
+    }
+
+    /// The folder from which the newest revision was read, if it was.
+    pub async fn source(&self, bot: &BotRecord) -> Result<Option<FolderSource>> {
+        Ok(self.store.bot_revision(&bot.name, bot.revision).await?.source)
     }
 
     /// Up to `limit` revisions from `newest` down, each with its diff from the one before.
@@ -125,8 +131,8 @@ fn not_manager(bot: &BotRecord) -> RegistryError {
     })
 }
 
-fn definition(bot: Bot, note: impl Into<String>) -> Definition {
+fn definition(bot: Bot, note: impl Into<String>, source: Option<FolderSource>) -> Definition {
     let Bot { instructions, spec, files, manifest, .. } = bot;
     let folder = (!files.is_empty()).then(|| serde_json::json!([files, *manifest]));
-    Definition { instructions, spec, folder, note: note.into() }
+    Definition { instructions, spec, folder, note: note.into(), source }
 }

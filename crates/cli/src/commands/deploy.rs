@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use drover_bot::{Files, Hosts, name_of_project, own_node_modules};
 use drover_config::{Config, Home};
+use drover_workspace::Checkout;
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
@@ -83,7 +84,9 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     if files.needs_packages() {
         reporter.note("Uploading. The server installs its packages, unless it has them.");
     }
-    let body = json!({"files": files, "scope": args.scope, "note": args.note}).to_string();
+    let commit = Checkout::head_of(&args.dir).await;
+    let body = json!({"files": files, "scope": args.scope, "note": args.note, "commit": commit});
+    let body = body.to_string();
     let request = client.request(Method::PUT, url(&client, &[&name, "files"]));
     // With no time limit, since the server has one for the install.
     let reply = client.send(request.header(CONTENT_TYPE, "application/json").body(body)).await?;

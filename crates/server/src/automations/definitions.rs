@@ -50,7 +50,7 @@ async fn list_automations(
 /// Create an automation. Only this reply has its webhook's key
 #[utoipa::path(post, path = "/v1/automations", tag = "automations", request_body = Written,
     responses((status = 201, body = Automation)))]
-async fn create_automation(
+pub(crate) async fn create_automation(
     State(app): State<App>,
     caller: Caller,
     Json(written): Json<Written>,
@@ -78,7 +78,7 @@ async fn get_automation(
 /// Replace an automation's definition, unless it was saved again since `revision`
 #[utoipa::path(put, path = "/v1/automations/{name}", tag = "automations", request_body = Written,
     params(("name" = String, Path)), responses((status = 200, body = Automation)))]
-async fn edit_automation(
+pub(crate) async fn edit_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -111,7 +111,7 @@ async fn edit_automation(
 /// Delete an automation, and cancel its runs. Its agents stay
 #[utoipa::path(delete, path = "/v1/automations/{name}", tag = "automations",
     params(("name" = String, Path)), responses((status = 200, body = Id)))]
-async fn delete_automation(
+pub(crate) async fn delete_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,

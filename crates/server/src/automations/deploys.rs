@@ -30,6 +30,8 @@ struct Deploy {
     #[schema(value_type = Option<String>, pattern = "^(private|team_visible|team_owned)$")]
     scope: Option<BotScope>,
     note: Option<String>,
+    /// The one that is checked out where the files were read.
+    commit: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -47,11 +49,17 @@ async fn deploy_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
-    Json(Deploy { files, scope, note }): Json<Deploy>,
+    Json(Deploy { files, scope, note, commit }): Json<Deploy>,
 ) -> Result<Json<Automation>, ApiError> {
     let note = note.unwrap_or_else(|| "Deploy".to_owned());
     check_note(&note)?;
-    let saved = registry(&app).deploy(&caller, Deployment { name, files, scope, note }).await?;
+    let is_id =
+        |it: &str| (7..=64).contains(&it.len()) && it.bytes().all(|c| c.is_ascii_hexdigit());
+    if commit.as_deref().is_some_and(|commit| !is_id(commit)) {
+        return Err(ApiError::invalid("`commit` must be a commit's id, in hexadecimal"));
+    }
+    let deployment = Deployment { name, files, scope, note, commit };
+    let saved = registry(&app).deploy(&caller, deployment).await?;
     changed(&app, &caller, saved).await
 }
 

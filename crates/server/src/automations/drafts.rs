@@ -30,36 +30,36 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct DraftRequest {
+pub(crate) struct DraftRequest {
     /// What the automation is to do, and when.
-    description: String,
+    pub description: String,
     /// What else the model should know, such as the caller's time zone and repository.
     #[serde(default)]
-    context: String,
+    pub context: String,
     /// The one that drafts.
-    model: Option<String>,
+    pub model: Option<String>,
     #[serde(default)]
     #[schema(value_type = String, pattern = "^(private|team_visible|team_owned)$")]
-    scope: BotScope,
+    pub scope: BotScope,
 }
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct AutomationDraft {
+pub(crate) struct AutomationDraft {
     /// A body for `POST /v1/automations`, which has passed its checks.
-    automation: Map<String, Value>,
+    pub automation: Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    next_run_at: Option<Time>,
-    warnings: Vec<String>,
+    pub next_run_at: Option<Time>,
+    pub warnings: Vec<String>,
     /// The agent that drafted it.
     #[schema(value_type = String)]
-    agent_id: AgentId,
+    pub agent_id: AgentId,
 }
 
 /// Have the model draft an automation from a description. Nothing is saved
 #[utoipa::path(post, path = "/v1/automation-drafts", tag = "automations",
     request_body = DraftRequest, responses((status = 200, body = AutomationDraft)))]
-async fn draft_automation(
+pub(crate) async fn draft_automation(
     State(app): State<App>,
     caller: Caller,
     Json(request): Json<DraftRequest>,
@@ -112,22 +112,13 @@ async fn draft_automation(
 }
 
 async fn answer(app: &App, run: &RunRecord) -> Result<String, ApiError> {
-    let mut ended = app.engine.ended();
-    loop {
-        match app.store().run(&run.id).await?.outcome {
-            Some(Outcome::Finished { answer }) => return Ok(answer),
-            Some(Outcome::Error(failure)) => {
-                let message = format!("the model gave no draft: {}", failure.message);
-                return Err(ApiError::new(Code::UpstreamError, message).with_help(failure.help));
-            }
-            Some(Outcome::Cancelled) => {
-                return Err(ApiError::new(Code::Conflict, "the drafting was cancelled"));
-            }
-            None => {}
+    match app.outcome(&run.id).await? {
+        Outcome::Finished { answer } => Ok(answer),
+        Outcome::Error(failure) => {
+            let message = format!("the model gave no draft: {}", failure.message);
+            Err(ApiError::new(Code::UpstreamError, message).with_help(failure.help))
         }
-        if app.draining.run_until_cancelled(ended.changed()).await.is_none() {
-            return Err(ApiError::new(Code::Draining, "the server is stopping"));
-        }
+        Outcome::Cancelled => Err(ApiError::new(Code::Conflict, "the drafting was cancelled")),
     }
 }
 

@@ -27,21 +27,24 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct AutomationRevision {
-    revision: u32,
+pub(crate) struct AutomationRevision {
+    pub revision: u32,
     /// Absent if it came from a folder.
     #[serde(skip_serializing_if = "Option::is_none")]
-    author: Option<String>,
-    note: String,
+    pub author: Option<String>,
+    pub note: String,
+    /// The one that was checked out in the folder from which it was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// Unified, from the revision before.
-    diff: String,
-    created_at: Time,
+    pub diff: String,
+    pub created_at: Time,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct RollBack {
-    revision: u32,
+pub(crate) struct RollBack {
+    pub revision: u32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -58,20 +61,23 @@ struct AutomationRun {
     delivery_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cost: Option<Cost>,
+    /// Set if its writes were recorded instead of made, as a test's are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    captured: Option<bool>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-struct RunNow {
+pub(crate) struct RunNow {
     /// What the bot is told beside its instructions.
-    text: String,
+    pub text: String,
 }
 
 /// List an automation's revisions, the newest first
 #[utoipa::path(get, path = "/v1/automations/{name}/revisions", tag = "automations",
     params(("name" = String, Path), Paging),
     responses((status = 200, body = Page<AutomationRevision>)))]
-async fn list_automation_revisions(
+pub(crate) async fn list_automation_revisions(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -85,6 +91,7 @@ async fn list_automation_revisions(
         revision: saved.number,
         author: saved.author,
         note: saved.note,
+        commit: saved.source.and_then(|it| it.commit),
         diff,
         created_at: Time(saved.created_at),
     });
@@ -95,7 +102,7 @@ async fn list_automation_revisions(
 #[utoipa::path(post, path = "/v1/automations/{name}/rollback", tag = "automations",
     params(("name" = String, Path)), request_body = RollBack,
     responses((status = 200, body = Automation)))]
-async fn roll_back_automation(
+pub(crate) async fn roll_back_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -124,6 +131,7 @@ async fn list_automation_runs(
             trigger: assignment.map(|it| it.trigger.clone()),
             delivery_id: assignment.map(|it| it.delivery.to_string()),
             cost: Cost::of(&run.spend),
+            captured: assignment.and_then(|it| it.captured.then_some(true)),
         }
     })))
 }
@@ -132,7 +140,7 @@ async fn list_automation_runs(
 #[utoipa::path(post, path = "/v1/automations/{name}/runs", tag = "automations",
     params(("name" = String, Path)), request_body = Option<RunNow>,
     responses((status = 202, body = Delivery)))]
-async fn run_automation(
+pub(crate) async fn run_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,

@@ -25,56 +25,56 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct MemoryNote {
-    name: String,
-    content: String,
+pub(crate) struct MemoryNote {
+    pub name: String,
+    pub content: String,
     /// The number of its last change.
-    version: u64,
-    updated_at: Time,
+    pub version: u64,
+    pub updated_at: Time,
 }
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct MemoryChange {
-    number: u64,
-    note: String,
+pub(crate) struct MemoryChange {
+    pub number: u64,
+    pub note: String,
     /// `created`, `edited` or `deleted`.
-    kind: &'static str,
+    pub kind: &'static str,
     /// Unified.
-    diff: String,
+    pub diff: String,
     /// The number of the change that it took back.
     #[serde(skip_serializing_if = "Option::is_none")]
-    undoes: Option<u64>,
+    pub undoes: Option<u64>,
     /// A change has either a user, or an agent and a run.
     #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<String>,
+    pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    agent_id: Option<String>,
+    pub agent_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    run_id: Option<String>,
-    created_at: Time,
+    pub run_id: Option<String>,
+    pub created_at: Time,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct WriteNote {
-    content: String,
+pub(crate) struct WriteNote {
+    pub content: String,
     /// If given, the note must still be at this version. 0 means that it must not exist.
-    version: Option<u64>,
+    pub version: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct IfVersion {
+pub(crate) struct IfVersion {
     /// If given, the note must still be at this version.
-    version: Option<u64>,
+    pub version: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct OfNote {
+pub(crate) struct OfNote {
     /// Only the changes to this note.
-    note: Option<String>,
+    pub note: Option<String>,
 }
 
 impl From<Note> for MemoryNote {
@@ -100,7 +100,7 @@ impl From<NoteChange> for MemoryChange {
 /// List an automation's notes
 #[utoipa::path(get, path = "/v1/automations/{name}/memory", tag = "automations",
     params(("name" = String, Path)), responses((status = 200, body = Page<MemoryNote>)))]
-async fn list_notes(
+pub(crate) async fn list_notes(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -113,7 +113,7 @@ async fn list_notes(
 #[utoipa::path(get, path = "/v1/automations/{name}/memory/notes/{note}", tag = "automations",
     params(("name" = String, Path), ("note" = String, Path)),
     responses((status = 200, body = MemoryNote)))]
-async fn get_note(
+pub(crate) async fn get_note(
     State(app): State<App>,
     caller: Caller,
     Path((name, note)): Path<(String, String)>,
@@ -127,7 +127,7 @@ async fn get_note(
 #[utoipa::path(put, path = "/v1/automations/{name}/memory/notes/{note}", tag = "automations",
     params(("name" = String, Path), ("note" = String, Path)), request_body = WriteNote,
     responses((status = 200, body = MemoryChange)))]
-async fn write_note(
+pub(crate) async fn write_note(
     State(app): State<App>,
     caller: Caller,
     Path((name, note)): Path<(String, String)>,
@@ -140,7 +140,7 @@ async fn write_note(
 #[utoipa::path(delete, path = "/v1/automations/{name}/memory/notes/{note}", tag = "automations",
     params(("name" = String, Path), ("note" = String, Path), IfVersion),
     responses((status = 200, body = MemoryChange)))]
-async fn delete_note(
+pub(crate) async fn delete_note(
     State(app): State<App>,
     caller: Caller,
     Path((name, note)): Path<(String, String)>,
@@ -153,7 +153,7 @@ async fn delete_note(
 #[utoipa::path(get, path = "/v1/automations/{name}/memory/history", tag = "automations",
     params(("name" = String, Path), Paging, OfNote),
     responses((status = 200, body = Page<MemoryChange>)))]
-async fn list_memory_changes(
+pub(crate) async fn list_memory_changes(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -173,7 +173,7 @@ async fn list_memory_changes(
 #[utoipa::path(post, path = "/v1/automations/{name}/memory/history/{number}/undo",
     tag = "automations", params(("name" = String, Path), ("number" = u64, Path)),
     responses((status = 200, body = MemoryChange)))]
-async fn undo_memory_change(
+pub(crate) async fn undo_memory_change(
     State(app): State<App>,
     caller: Caller,
     Path((name, number)): Path<(String, u64)>,

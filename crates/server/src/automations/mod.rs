@@ -1,12 +1,13 @@
 //! `/v1/automations`. The rules are the registry's; here is only their wire format.
 
-mod definitions;
+pub(crate) mod definitions;
 mod deploys;
-mod drafts;
-mod history;
-mod memory;
-mod switches;
-mod wire;
+pub(crate) mod drafts;
+pub(crate) mod history;
+pub(crate) mod memory;
+pub(crate) mod switches;
+pub(crate) mod testing;
+pub(crate) mod wire;
 
 use drover_bot::{Registry, RegistryError, Saved};
 use drover_store::BotRecord;
@@ -25,9 +26,10 @@ pub(crate) fn routes() -> Routes {
         .merge(history::routes())
         .merge(drafts::routes())
         .merge(memory::routes())
+        .merge(testing::routes())
 }
 
-fn registry(app: &App) -> Registry<'_> {
+pub(crate) fn registry(app: &App) -> Registry<'_> {
     let (workspaces, hosts) = (app.engine.workspaces(), app.engine.runner().hosts());
     Registry { store: app.store(), config: app.config(), workspaces, hosts }
 }

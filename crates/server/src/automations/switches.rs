@@ -24,15 +24,15 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewScope {
+pub(crate) struct NewScope {
     #[schema(value_type = String, pattern = "^(private|team_visible|team_owned)$")]
-    scope: BotScope,
+    pub scope: BotScope,
 }
 
 /// Let an automation's triggers wake it
 #[utoipa::path(post, path = "/v1/automations/{name}/enable", tag = "automations",
     params(("name" = String, Path)), responses((status = 200, body = Automation)))]
-async fn enable_automation(
+pub(crate) async fn enable_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -43,7 +43,7 @@ async fn enable_automation(
 /// Have nothing wake an automation. Its runs go on
 #[utoipa::path(post, path = "/v1/automations/{name}/disable", tag = "automations",
     params(("name" = String, Path)), responses((status = 200, body = Automation)))]
-async fn disable_automation(
+pub(crate) async fn disable_automation(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -55,7 +55,7 @@ async fn disable_automation(
 #[utoipa::path(post, path = "/v1/automations/{name}/scope", tag = "automations",
     params(("name" = String, Path)), request_body = NewScope,
     responses((status = 200, body = Automation)))]
-async fn set_automation_scope(
+pub(crate) async fn set_automation_scope(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -69,7 +69,7 @@ async fn set_automation_scope(
 /// Replace the key of an automation's webhook
 #[utoipa::path(post, path = "/v1/automations/{name}/key", tag = "automations",
     params(("name" = String, Path)), responses((status = 200, body = Automation)))]
-async fn rotate_automation_key(
+pub(crate) async fn rotate_automation_key(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,

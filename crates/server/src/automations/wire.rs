@@ -16,7 +16,8 @@ use crate::wire::objects::Time;
 
 const MAX_NOTE_CHARACTERS: usize = 200;
 /// A client may send back what it was given.
-const ONLY_IN_REPLIES: [&str; 9] = [
+const ONLY_IN_REPLIES: [&str; 10] = [
+    "commit",
     "deployed",
     "owner",
     "runsAs",
@@ -30,43 +31,46 @@ const ONLY_IN_REPLIES: [&str; 9] = [
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Automation {
-    name: String,
+pub(crate) struct Automation {
+    pub name: String,
     #[schema(value_type = String, pattern = "^(private|team_visible|team_owned)$")]
-    scope: BotScope,
-    enabled: bool,
-    revision: u32,
+    pub scope: BotScope,
+    pub enabled: bool,
+    pub revision: u32,
     /// Both are absent once that user has been removed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    owner: Option<String>,
+    pub owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    runs_as: Option<String>,
+    pub runs_as: Option<String>,
     /// Set while it is served from a folder, and so is read-only.
     #[serde(skip_serializing_if = "Option::is_none")]
-    folder: Option<String>,
+    pub folder: Option<String>,
     /// Set if it has files, so that only a deploy can change it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    deployed: Option<bool>,
-    webhook: AutomationWebhook,
+    pub deployed: Option<bool>,
+    /// The one that was checked out in the folder from which its newest revision was read.
     #[serde(skip_serializing_if = "Option::is_none")]
-    next_run_at: Option<Time>,
-    instructions: String,
+    pub commit: Option<String>,
+    pub webhook: AutomationWebhook,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_run_at: Option<Time>,
+    pub instructions: String,
     /// The keys of agent.toml that are set.
     #[serde(flatten)]
-    fields: Map<String, Value>,
+    pub fields: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    created_at: Time,
-    updated_at: Time,
+    pub warnings: Vec<String>,
+    pub created_at: Time,
+    pub updated_at: Time,
 }
 
 /// It takes calls once the automation has a `webhook` trigger.
 #[derive(Serialize, ToSchema)]
-struct AutomationWebhook {
-    url: String,
+pub(crate) struct AutomationWebhook {
+    pub url: String,
     /// Only in the reply that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    key: Option<String>,
+    pub key: Option<String>,
 }
 
 impl Automation {
@@ -80,7 +84,9 @@ impl Automation {
         let name_of =
             async |id: UserId| Ok::<_, ApiError>(app.store().user(id).await?.map(|it| it.name));
         warnings.extend(bot.warnings(app.engine.connectors()));
+        let source = registry(app).source(&record).await?;
         Ok(Self {
+            commit: source.and_then(|it| it.commit).filter(|_| revision == record.revision),
             scope: record.scope,
             enabled: record.enabled,
             revision,
@@ -111,7 +117,7 @@ pub(super) fn check_note(note: &str) -> Result<(), Problems> {
     problems.or(())
 }
 
-pub(super) fn next_run(bot: &Bot) -> Option<Time> {
+pub(crate) fn next_run(bot: &Bot) -> Option<Time> {
     let schedules = bot.spec.triggers.iter().filter(|trigger| trigger.on == CRON);
     let ticks = schedules.filter_map(|it| Schedule::of(it).ok()?.next_after(Timestamp::now()));
     ticks.min().map(Time)
@@ -121,9 +127,9 @@ pub(super) fn next_run(bot: &Bot) -> Option<Time> {
 /// `enabled`; an edit needs `revision`; either may have a `note`.
 #[derive(Deserialize, ToSchema)]
 #[schema(as = AutomationRequest, value_type = Object)]
-pub(super) struct Written(pub Map<String, Value>);
+pub(crate) struct Written(pub Map<String, Value>);
 
-pub(super) struct Submission {
+pub(crate) struct Submission {
     pub bot: Bot,
     pub scope: Option<BotScope>,
     pub enabled: Option<bool>,
@@ -132,7 +138,7 @@ pub(super) struct Submission {
 }
 
 impl Written {
-    pub(super) fn read(mut self) -> Result<Submission, Problems> {
+    pub(crate) fn read(mut self) -> Result<Submission, Problems> {
         let mut problems = Problems::default();
         let name = self.take("name", "text", &mut problems).unwrap_or_default();
         let instructions = self.take("instructions", "text", &mut problems).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use drover_automation::Unheard;
 use drover_protocol::DeliveryId;
 use drover_store::{
     Cursor, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch, Fate, StoreError,
@@ -16,7 +17,7 @@ use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::automations::{managed, visible};
+use crate::automations::{managed, registry, visible};
 use crate::error::ApiError;
 use crate::extract::{Json, Path, Query};
 use crate::paging::{Page, Paging};
@@ -38,69 +39,82 @@ pub(super) fn routes() -> Routes {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Delivery {
-    id: String,
-    service: String,
-    event: String,
+    pub id: String,
+    pub service: String,
+    pub event: String,
     /// What its sender calls it.
-    source_id: String,
-    received_at: Time,
+    pub source_id: String,
+    pub received_at: Time,
     #[schema(pattern = "^(pending|routed|ignored|failed)$")]
-    status: &'static str,
+    pub status: &'static str,
     #[serde(skip_serializing_if = "String::is_empty")]
-    summary: String,
+    pub summary: String,
     #[serde(skip_serializing_if = "String::is_empty")]
-    reason: String,
-    bots: Vec<DeliveryOutcome>,
+    pub reason: String,
+    pub bots: Vec<DeliveryOutcome>,
+    /// Your bots that never heard of it. Only for whoever asks for this one delivery.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unheard: Vec<UnheardBot>,
     /// Only for an admin who asks for this one delivery.
     #[serde(skip_serializing_if = "Option::is_none")]
-    payload: Option<Value>,
+    pub payload: Option<Value>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct DeliveryOutcome {
-    bot: String,
+pub(crate) struct DeliveryOutcome {
+    pub bot: String,
     /// `delayed`, `waiting`, `started`, `steered`, `answered`, `ignored`, `superseded`, `dropped`
     /// or `failed`.
-    outcome: &'static str,
+    pub outcome: &'static str,
     #[serde(skip_serializing_if = "String::is_empty")]
-    reason: String,
+    pub reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    agent_id: Option<String>,
+    pub agent_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    run_id: Option<String>,
+    pub run_id: Option<String>,
     /// `queued`, `running`, `waiting`, `finished`, `error` or `cancelled`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    run_status: Option<&'static str>,
+    pub run_status: Option<&'static str>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct UnheardBot {
+    pub bot: String,
+    /// By its definition as it is now.
+    pub reason: String,
+    /// Whether it has a trigger for that kind of event.
+    pub has_trigger: bool,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Narrowing {
-    bot: Option<String>,
-    service: Option<String>,
-    outcome: Option<String>,
+pub(crate) struct Narrowing {
+    pub bot: Option<String>,
+    pub service: Option<String>,
+    pub outcome: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Redelivery {
+pub(crate) struct Redelivery {
     /// Absent: the one bot that it concerned.
-    bot: Option<String>,
+    pub bot: Option<String>,
 }
 
 /// A misspelt field must not drop everything.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct BacklogPart {
+pub(crate) struct BacklogPart {
     /// Absent: all of it.
-    delivery: Option<String>,
+    pub delivery: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct DroppedBacklog {
-    dropped: usize,
+pub(crate) struct DroppedBacklog {
+    pub dropped: usize,
 }
 
 impl Delivery {
@@ -115,6 +129,7 @@ impl Delivery {
             summary: record.summary.clone(),
             reason: record.reason.clone(),
             bots: record.dispatches.iter().map(|it| DeliveryOutcome::of(it, pauses)).collect(),
+            unheard: Vec::new(),
             payload: None,
         }
     }
@@ -142,7 +157,7 @@ impl DeliveryOutcome {
 /// List deliveries, and what became of each
 #[utoipa::path(get, path = "/v1/deliveries", tag = "deliveries", params(Narrowing, Paging),
     responses((status = 200, body = Page<Delivery>)))]
-async fn list_deliveries(
+pub(crate) async fn list_deliveries(
     State(app): State<App>,
     caller: Caller,
     Query(Narrowing { bot, service, outcome }): Query<Narrowing>,
@@ -162,13 +177,20 @@ async fn list_deliveries(
 /// Get a delivery
 #[utoipa::path(get, path = "/v1/deliveries/{id}", tag = "deliveries",
     params(("id" = String, Path)), responses((status = 200, body = Delivery)))]
-async fn get_delivery(
+pub(crate) async fn get_delivery(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<DeliveryId>,
 ) -> Result<Json<Delivery>, ApiError> {
-    let record = find(&app, &id, bots_seen_by(&app, &caller).await?).await?;
-    let mut delivery = Delivery::of(&record, &app.store().pauses().await?);
+    let mut delivery = seen(&app, &caller, &id).await?;
+    if delivery.status != "pending" {
+        let bots = registry(&app).list(&caller).await?.into_iter().map(|bot| bot.name);
+        let others: Vec<_> =
+            bots.filter(|bot| delivery.bots.iter().all(|it| it.bot != *bot)).collect();
+        for Unheard { bot, reason, has_trigger } in app.automations.explain(&id, &others).await? {
+            delivery.unheard.push(UnheardBot { bot, reason, has_trigger });
+        }
+    }
     // It is raw: it may hold more than any bot was shown.
     if caller.is_admin() {
         let bytes = app.store().stored_delivery(&id).await?.content.payload;
@@ -182,7 +204,7 @@ async fn get_delivery(
 #[utoipa::path(post, path = "/v1/deliveries/{id}/redeliver", tag = "deliveries",
     params(("id" = String, Path)), request_body = Option<Redelivery>,
     responses((status = 202, body = Delivery)))]
-async fn redeliver(
+pub(crate) async fn redeliver(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<DeliveryId>,
@@ -220,7 +242,7 @@ async fn list_backlog(
 /// Drop an automation's backlog, or one delivery of it
 #[utoipa::path(delete, path = "/v1/automations/{name}/backlog", tag = "deliveries",
     params(("name" = String, Path), BacklogPart), responses((status = 200, body = DroppedBacklog)))]
-async fn drop_backlog(
+pub(crate) async fn drop_backlog(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
@@ -235,6 +257,16 @@ async fn drop_backlog(
     let dropped = app.automations.drop_backlog(&name, only.as_ref(), &reason).await?;
     app.audit(&caller, "automation.drop_backlog", &name).await;
     Ok(Json(DroppedBacklog { dropped }))
+}
+
+/// As much of a delivery as the caller may see.
+pub(crate) async fn seen(
+    app: &App,
+    caller: &Caller,
+    id: &DeliveryId,
+) -> Result<Delivery, ApiError> {
+    let record = find(app, id, bots_seen_by(app, caller).await?).await?;
+    Ok(Delivery::of(&record, &app.store().pauses().await?))
 }
 
 /// A delivery that the caller has just made for one bot, once it is known what came of it.

@@ -22,27 +22,27 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Effect {
-    id: String,
+pub(crate) struct Effect {
+    pub id: String,
     /// `waiting`, `unknown`, `landed`, `rejected`, `outdated`, `dropped` or `recorded`.
-    state: &'static str,
-    agent_id: String,
-    run_id: String,
+    pub state: &'static str,
+    pub agent_id: String,
+    pub run_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    bot: Option<String>,
+    pub bot: Option<String>,
     /// As the log has it.
     #[schema(value_type = Object)]
-    effect: Write,
+    pub effect: Write,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
-    landed: Option<Landed>,
+    pub landed: Option<Landed>,
     /// Why it has not landed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    cause: Option<String>,
-    tries: u32,
-    created_at: Time,
+    pub cause: Option<String>,
+    pub tries: u32,
+    pub created_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
-    next_try_at: Option<Time>,
+    pub next_try_at: Option<Time>,
 }
 
 impl From<&EffectRecord> for Effect {
@@ -65,15 +65,15 @@ impl From<&EffectRecord> for Effect {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Filter {
+pub(crate) struct Filter {
     /// Absent: `waiting` and `unknown`.
-    state: Option<String>,
+    pub state: Option<String>,
 }
 
 /// List the effects of your agents, or as an admin of everyone's
 #[utoipa::path(get, path = "/v1/effects", tag = "drover", params(Paging, Filter),
     responses((status = 200, body = Page<Effect>)))]
-async fn list_effects(
+pub(crate) async fn list_effects(
     State(app): State<App>,
     caller: Caller,
     Query(paging): Query<Paging>,
@@ -93,7 +93,7 @@ async fn list_effects(
 /// Try an effect again now. One of unknown outcome is sent anew, and may so be doubled
 #[utoipa::path(post, path = "/v1/effects/{id}/retry", tag = "drover",
     params(("id" = String, Path)), responses((status = 200, body = Effect)))]
-async fn retry_effect(
+pub(crate) async fn retry_effect(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<String>,
@@ -106,7 +106,7 @@ async fn retry_effect(
 /// Give up an effect that waits, or whose outcome is unknown
 #[utoipa::path(post, path = "/v1/effects/{id}/drop", tag = "drover",
     params(("id" = String, Path)), responses((status = 200, body = Effect)))]
-async fn drop_effect(
+pub(crate) async fn drop_effect(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<String>,

@@ -1,21 +1,12 @@
-//! The projects in `templates/`, which the binary carries.
+//! The projects in `templates/`, as `--template` offers them.
+
+use clap::ValueEnum;
+use drover_bot::Template as Folder;
 
 /// What a template has in the place of the user's own repository.
 pub(super) const EXAMPLE_REPO: &str = "acme/shop";
 
-macro_rules! files {
-    ($folder:literal: $($path:literal),+) => {
-        &[$(($path, include_str!(concat!("../../../../../templates/", $folder, "/", $path)))),+]
-    };
-}
-
-/// Each by its path in the project.
-type Texts = &'static [(&'static str, &'static str)];
-
-const COMMON: Texts = files!("common":
-    "evals.yml", "first.eval.toml", "gitignore", "tsconfig.editor.json", "usage.md");
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum)]
 pub(super) enum Template {
     /// Answers a webhook or a chat; a small start for a bot of your own
     #[default]
@@ -35,26 +26,10 @@ pub(super) enum Template {
 }
 
 impl Template {
-    pub(super) fn files(self) -> Texts {
-        match self {
-            Self::Starter => files!("starter":
-                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/urgency.eval.toml"),
-            Self::PrReviewer => files!("pr-reviewer":
-                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/review.eval.toml"),
-            Self::SecurityReviewer => files!("security-reviewer":
-                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/review.eval.toml"),
-            Self::OwnersApprover => files!("owners-approver":
-                "README.md", "bot/agent.toml", "bot/channels/github.ts", "bot/instructions.md",
-                "bot/lib/codeowners.ts", "bot/lib/github.ts", "bot/lib/policy.ts",
-                "bot/tools/decide.ts", "evals/codeowners.eval.ts", "evals/policy.eval.toml"),
-            Self::PrAutofixer => files!("pr-autofixer":
-                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/fix.eval.toml"),
-            Self::SlackTriage => files!("slack-triage":
-                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/triage.eval.toml"),
-            Self::Digest => files!("digest":
-                "README.md", "bot/agent.ts", "bot/instructions.md", "bot/lib/settings.ts",
-                "bot/tools/pull_requests.ts", "evals/digest.eval.toml"),
-        }
+    /// Each by its path in the project.
+    pub(super) fn files(self) -> &'static [(&'static str, &'static str)] {
+        let folder = self.to_possible_value().and_then(|it| Folder::named(it.get_name()));
+        folder.map_or(&[], |folder| folder.files)
     }
 
     /// What it has in the place of the user's own channel.
@@ -69,14 +44,12 @@ impl Template {
 
 /// A file of `templates/common`.
 pub(super) fn common(name: &str) -> &'static str {
-    COMMON.iter().find(|(path, _)| *path == name).map_or("", |(_, text)| text)
+    Folder::named("common").and_then(|folder| folder.file(name)).unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
     use std::path::Path;
-
-    use clap::ValueEnum;
 
     use super::*;
 
@@ -95,6 +68,7 @@ mod tests {
     #[test]
     fn every_file_of_a_template_is_carried() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../templates");
+        assert_eq!(Template::value_variants().len(), Folder::all().count());
         for template in Template::value_variants() {
             let name = template.to_possible_value().unwrap().get_name().to_owned();
             let mut on_disk = paths_below(&root.join(&name), "");

@@ -138,6 +138,9 @@ impl ReviewPr {
         let (store, bot) = (self.0.server.store(), &self.0.duty.bot.name);
         let earlier = &store.effects_in_lane(bot, &lane_of_topic(topic)).await.map_err(halt)?;
         let (files, threads) = (files.as_deref().ok(), threads.as_deref().unwrap_or_default());
+        // A dry run stands apart from live work, and so shows all that it finds.
+        let is_dry = self.0.job.cloud.spec.session.as_ref().is_some_and(|it| it.dry_run);
+        let (threads, earlier) = if is_dry { Default::default() } else { (threads, &earlier[..]) };
         let plan = Scene { bot, commit: &commit, files, threads, earlier }.plan(findings);
         Ok((commit, plan))
     }

@@ -11,7 +11,7 @@ use sqlx::{Row, SqliteConnection};
 
 pub use changes::NewBot;
 pub(super) use changes::disable_bots_of;
-pub use revisions::{BotRevision, Definition};
+pub use revisions::{BotRevision, Definition, FolderSource};
 
 use super::keys::hash;
 use super::{Principal, Role, UserRecord};

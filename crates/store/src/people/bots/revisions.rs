@@ -20,6 +20,15 @@ pub struct Definition {
     pub folder: Option<Value>,
     /// Why it was saved.
     pub note: String,
+    /// Absent: it was typed, or sent as fields.
+    pub source: Option<FolderSource>,
+}
+
+/// The folder from which a revision was read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FolderSource {
+    /// The one that was checked out there, as whoever sent it says.
+    pub commit: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +44,7 @@ pub struct BotRevision {
     /// As whom the bot then ran. Any keys in it are theirs.
     pub runs_as: UserId,
     pub note: String,
+    pub source: Option<FolderSource>,
     pub created_at: Timestamp,
 }
 
@@ -73,7 +83,7 @@ impl Store {
         definition: &Definition,
     ) -> Result<(), StoreError> {
         let seal = |folder| self.vault.seal(&folder_label(&bot.name, bot.revision), folder);
-        sqlx::query("INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
+        sqlx::query("INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
             .bind(&bot.name)
             .bind(bot.revision)
             .bind(self.vault.seal(&label(&bot.name, bot.revision), &definition.spec)?)
@@ -82,6 +92,8 @@ impl Store {
             .bind(&definition.note)
             .bind(now().as_microsecond())
             .bind(definition.folder.as_ref().map(seal).transpose()?)
+            .bind(definition.source.is_some())
+            .bind(definition.source.as_ref().and_then(|it| it.commit.as_deref()))
             .execute(&mut *connection)
             .await?;
         sqlx::query("INSERT INTO bot_files VALUES ($1, $2, $3, $4)")
@@ -97,7 +109,9 @@ impl Store {
     fn read_revision(&self, row: &SqliteRow) -> Result<BotRevision, StoreError> {
         let (bot, number): (String, u32) = (row.try_get("bot")?, row.try_get("number")?);
         let open = |sealed| self.vault.open(&folder_label(&bot, number), sealed);
+        let source = FolderSource { commit: row.try_get("folder_commit")? };
         Ok(BotRevision {
+            source: row.try_get::<bool, _>("from_folder")?.then_some(source),
             folder: row.try_get::<Option<&str>, _>("sealed_folder")?.map(open).transpose()?,
             spec: self.vault.open(&label(&bot, number), row.try_get("sealed")?)?,
             instructions: row.try_get("content")?,

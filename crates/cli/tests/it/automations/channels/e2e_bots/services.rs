@@ -252,3 +252,34 @@ fn a_route_starts_a_turn_on_a_pull_request_or_in_a_channel_and_it_is_answered_th
     assert_contains(ask("forge", "pr:acme/vault#1").as_str().unwrap(), "outside the bot's");
     assert_contains(ask("chat", "C0OTHER").as_str().unwrap(), "not among");
 }
+
+#[test]
+#[ignore = "needs Node"]
+fn a_test_with_a_past_delivery_captures_what_its_handler_writes() {
+    let team = serve(ScriptedModel::start([]), &[("channels/github.ts", REVIEWER)]);
+    open_pr(&team, "fix");
+    team.admin().finish(&team.started(BOT, 1));
+    let [opened, pinged] = [0, 1].map(|index| {
+        assert!(index == 0 || team.repo.comment(1, "alice", "ping").send() == 202);
+        team.outcomes(BOT, index + 1);
+        team.deliveries()[index]["id"].clone()
+    });
+    let (comments, tests) = (team.comment_texts(1), format!("/v1/automations/{BOT}/tests"));
+    let test_with = |past| {
+        let made = team.admin().post(&tests, json!({"deliveryId": past})).is(202);
+        format!("{tests}/{}", made["id"].as_str().unwrap())
+    };
+
+    let test = test_with(pinged);
+    assert_eq!(names(&team.outcomes(BOT, 3)), ["started", "handled", "handled"]);
+    let writes = team.admin().get(&test).is(200)["writes"].take();
+    assert_eq!([&writes[0]["body"], &writes[1]["body"]], ["pong", "pong"]);
+
+    test_with(opened);
+    let [live, tested] = [1, 2].map(|nth| team.started(BOT, nth));
+    team.admin().finish(&tested);
+    assert_ne!(live.agent, tested.agent);
+    let runs = team.admin().get(&format!("/v1/automations/{BOT}/runs")).is(200);
+    assert_eq!(runs["items"][0]["captured"], true);
+    assert_eq!(team.comment_texts(1), comments);
+}
