@@ -63,8 +63,8 @@ pub use sandbox::{ReadBoundary, SandboxKind, SandboxPolicy};
 pub use scripts::Script;
 pub use secret::Secret;
 pub use server::{
-    AutomationSettings, DiskChoice, GitCredential, GitHubApp, GitHubSettings, Inline, LogFormat,
-    MachineSettings, Resources, SANDBOX_HOME, ServerSettings, SlackSettings,
+    AutomationSettings, DiskChoice, ForgeSettings, GitCredential, GitHubApp, GitHubSettings,
+    Inline, LogFormat, MachineSettings, Resources, SANDBOX_HOME, ServerSettings, SlackSettings, TrackerSettings,
 };
 pub use settings::Settings;
 pub use source::{decode_text, read_text_file};

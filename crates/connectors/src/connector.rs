@@ -8,11 +8,14 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{Chat, Forge, Refusal, Service, ServiceError};
+use crate::{Chat, Forge, Refusal, Service, ServiceError, Tracker};
 
 #[async_trait]
 pub trait Connector: Send + Sync {
     fn service(&self) -> &'static Service;
+
+    /// Makes one cheap read with the server's credential, and gives the name of its account.
+    async fn check(&self) -> Result<String, ServiceError>;
 
     /// Checks the signature. It asks nothing of the service, so that the reply is quick.
     fn receive(&self, webhook: Webhook<'_>) -> Result<Arrival, Refusal>;
@@ -56,6 +59,10 @@ pub trait Connector: Send + Sync {
     }
 
     fn chat(&self) -> Option<&dyn Chat> {
+        None
+    }
+
+    fn tracker(&self) -> Option<&dyn Tracker> {
         None
     }
 }

@@ -4,6 +4,7 @@
 //! knows its formats.
 
 mod chat;
+mod common;
 mod connector;
 mod connectors;
 mod error;
@@ -13,6 +14,7 @@ mod http;
 mod service;
 mod signature;
 pub mod slack;
+mod tracker;
 
 pub use chat::{Channel, Chat, ChatMessage};
 pub use connector::{
@@ -23,3 +25,4 @@ pub use connectors::{Connectors, SERVICES, event_kind, service};
 pub use error::{Refusal, ServiceError};
 pub use forge::{ChangedFile, CheckLog, Forge, Remark, ReviewThread};
 pub use service::{EventKind, Filter, Service, ServiceKind};
+pub use tracker::Tracker;

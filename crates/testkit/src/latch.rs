@@ -19,7 +19,7 @@ impl Latch {
     }
 
     /// Whether it opened within `timeout`.
-    pub(crate) fn wait(&self, timeout: Duration) -> bool {
+    pub fn wait(&self, timeout: Duration) -> bool {
         let (open, changed) = &*self.0;
         let open = open.lock().expect("the latch's lock");
         *changed.wait_timeout_while(open, timeout, |open| !*open).expect("the latch's lock").0

@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
+pub mod conformance;
 mod forge;
 pub mod github;
 mod http;

@@ -1,8 +1,11 @@
-//! The tables of outside services: `[github]`, `[slack]` and `[git."https://host"]`.
+//! The tables of outside services: the forges', `[slack]` and `[git."https://host"]`.
+
+use std::collections::BTreeMap;
 
 use url::Url;
 
 use super::Reading;
+use super::forge::{ForgeSettings, KINDS};
 use super::table::site;
 use crate::error::Fault;
 use crate::provider::{header_value, variable};
@@ -22,6 +25,8 @@ pub struct GitCredential {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Forges {
     pub github: GitHubSettings,
+    /// The other forges, by name.
+    pub others: BTreeMap<&'static str, ForgeSettings>,
     pub slack: Option<SlackSettings>,
     /// Of two that are equally close to a repository, the later one counts.
     hosts: Vec<GitHost>,
@@ -44,6 +49,18 @@ impl Forges {
         let mut forges = Self::default();
         if let Some(mut table) = root.take_table("github")? {
             forges.add_github(GitHubSettings::read(&mut table, reading)?);
+            table.finish(reading.warnings);
+        }
+        for kind in &KINDS {
+            let Some(mut table) = root.take_table(kind.name)? else { continue };
+            let forge = kind.read(&mut table)?;
+            forges.secret_vars.extend([forge.token_env.clone(), forge.webhook_secret_env.clone()]);
+            forges.hosts.push(GitHost {
+                prefix: forge.git_url.clone(),
+                username: kind.git_user(&forge).into(),
+                token_env: forge.token_env.clone(),
+            });
+            forges.others.insert(kind.name, forge);
             table.finish(reading.warnings);
         }
         if let Some(mut table) = root.take_table("slack")? {
@@ -113,7 +130,7 @@ impl GitHost {
     }
 }
 
-fn username(name: String) -> Result<String, Fault> {
+pub(super) fn username(name: String) -> Result<String, Fault> {
     if name.trim().is_empty() || name.contains(|c: char| c.is_control() || c == ':') {
         return Err(Fault::new("cannot be sent as a user name", "Write one line, with no colon."));
     }

@@ -1,14 +1,17 @@
 //! What only a server reads: its tables of `config.toml`, and its view of a run's project files.
 
 mod automations;
+mod forge;
 mod forges;
 mod github;
 mod inline;
 mod machine;
 mod slack;
 mod table;
+mod trackers;
 
 pub use automations::AutomationSettings;
+pub use forge::ForgeSettings;
 pub(crate) use forges::Forges;
 pub use forges::GitCredential;
 pub use github::{GitHubApp, GitHubSettings};
@@ -16,6 +19,7 @@ pub use inline::Inline;
 pub use machine::{DiskChoice, MachineSettings, Resources};
 pub use slack::SlackSettings;
 pub use table::{LogFormat, ServerSettings};
+pub use trackers::TrackerSettings;
 
 use std::path::{Path, PathBuf};
 
@@ -34,6 +38,7 @@ pub(crate) struct ServerTables {
     automations: AutomationSettings,
     environments: Vec<MachineSettings>,
     pub forges: Forges,
+    pub trackers: Vec<TrackerSettings>,
 }
 
 /// What the tables' readers share.
@@ -84,7 +89,8 @@ impl ServerTables {
         if !environments.iter().any(|environment| environment.name == DEFAULT_ENVIRONMENT) {
             environments.insert(0, MachineSettings::plain(DEFAULT_ENVIRONMENT.into(), network));
         }
-        Ok(Self { server, automations, environments, forges: Forges::read(root, reading)? })
+        let trackers = TrackerSettings::read_all(root, reading)?;
+        Ok(Self { server, automations, environments, forges: Forges::read(root, reading)?, trackers })
     }
 }
 

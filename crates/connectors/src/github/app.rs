@@ -14,9 +14,9 @@ use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::Api;
 use super::wire::Id;
 use crate::ServiceError;
+use crate::common::api::Api;
 use crate::http::Intent;
 
 /// A token is handed out only with this long to live, which is enough for a large fetch or push.

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::GitHub;
-use super::api::optional;
-use super::client::{Client, Listing};
+use super::client::Client;
 use super::listen::{Setback, Troubles, load, save, this_second};
 use super::read::EVENTS;
+use crate::common::api::optional;
+use crate::common::rest::{Listing, Rest};
 use crate::{Envelope, ServiceError, Sink};
 
 const BOOKMARK: &str = "catch-up";

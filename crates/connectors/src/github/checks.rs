@@ -6,19 +6,17 @@ use drover_protocol::{CheckState, Landed};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::address::encode;
-use super::api::optional;
-use super::client::{Client, Listing};
-use super::text::clip;
+use super::client::Client;
 use super::wire::{Run, Status};
+use crate::common::address::encode;
+use crate::common::api::optional;
+use crate::common::checks::{LOG_BYTES, MOST_LOGS, description, own_name};
+use crate::common::rest::{Listing, Rest};
+use crate::common::text::clip;
 use crate::{CheckLog, ServiceError};
 
-const PREFIX: &str = "drover/";
-const LONGEST_DESCRIPTION: usize = 140;
 /// GitHub takes 65,535 bytes, and a character has up to four.
 const LONGEST_SUMMARY: usize = 16_000;
-const LOG_BYTES: usize = 16 << 10;
-const MOST_LOGS: usize = 10;
 
 pub(super) struct Check<'a> {
     pub commit: &'a str,
@@ -27,11 +25,6 @@ pub(super) struct Check<'a> {
     pub state: CheckState,
     pub summary: &'a str,
     pub url: &'a str,
-}
-
-/// News of these wakes no bot, or a bot that acts on checks would wake itself for ever.
-pub(super) fn is_our_check(name: &str) -> bool {
-    name.starts_with(PREFIX)
 }
 
 impl Check<'_> {
@@ -43,9 +36,9 @@ impl Check<'_> {
             return Ok(landed);
         }
         let mut request = json!({
-            "context": self.full_name(),
+            "context": own_name(self.name),
             "state": self.status_state(),
-            "description": self.description(),
+            "description": description(self.summary),
         });
         self.link(&mut request, "target_url");
         let path = format!("/statuses/{}", encode(self.commit));
@@ -61,11 +54,12 @@ impl Check<'_> {
             return Ok(is_shown.then(|| landed_run(&run)));
         }
         // The latest status of a name is the one that shows, so another does no harm.
-        let (name, statuses) = (self.full_name(), optional(statuses(client, self.commit).await)?);
+        let (name, statuses) =
+            (own_name(self.name), optional(statuses(client, self.commit).await)?);
         let shown = statuses.into_iter().flatten().find(|status| {
             status.context == name
                 && status.state == self.status_state()
-                && status.description.as_deref().unwrap_or_default() == self.description()
+                && status.description.as_deref().unwrap_or_default() == description(self.summary)
                 && status.target_url.as_deref().unwrap_or_default() == self.url
         });
         Ok(shown.as_ref().map(landed_status))
@@ -92,7 +86,7 @@ impl Check<'_> {
                 client.write(Method::PATCH, &format!("/check-runs/{}", run.id), request).await?
             }
             None => {
-                request["name"] = self.full_name().into();
+                request["name"] = own_name(self.name).into();
                 request["head_sha"] = self.commit.into();
                 request["external_id"] = self.key.into();
                 client.write(Method::POST, "/check-runs", request).await?
@@ -102,13 +96,9 @@ impl Check<'_> {
     }
 
     async fn run(&self, client: &Client<'_>) -> Result<Option<Run>, ServiceError> {
-        let query = format!("?filter=all&check_name={}", encode(&self.full_name()));
+        let query = format!("?filter=all&check_name={}", encode(&own_name(self.name)));
         let runs = runs(client, self.commit, &query).await?;
         Ok(runs.into_iter().find(|run| run.external_id.as_deref() == Some(self.key)))
-    }
-
-    fn full_name(&self) -> String {
-        format!("{PREFIX}{}", self.name.strip_prefix(PREFIX).unwrap_or(self.name))
     }
 
     fn link(&self, request: &mut Value, field: &str) {
@@ -138,12 +128,6 @@ impl Check<'_> {
     fn summary(&self) -> String {
         clip(self.summary, LONGEST_SUMMARY)
     }
-
-    /// One line, with no character of four bytes: GitHub refuses those here.
-    fn description(&self) -> String {
-        let plain: String = self.summary.chars().filter(|c| c.len_utf8() < 4).collect();
-        clip(&plain.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_DESCRIPTION)
-    }
 }
 
 pub(super) async fn logs(client: &Client<'_>, commit: &str) -> Result<Vec<CheckLog>, ServiceError> {
@@ -164,7 +148,7 @@ pub(super) async fn logs(client: &Client<'_>, commit: &str) -> Result<Vec<CheckL
             fetched += 1;
             // A job of Actions has the id of its check run.
             let tail = client.tail(&format!("/actions/jobs/{}/logs", run.id), LOG_BYTES).await;
-            log = optional(tail)?.flatten().map(|tail| String::from_utf8_lossy(&tail).into_owned());
+            log = optional(tail)?.flatten();
         }
         let told =
             Some(clip(&run.output.joined(), LOG_BYTES)).filter(|it| has_failed && !it.is_empty());

@@ -5,15 +5,17 @@ use std::sync::atomic::Ordering;
 use drover_protocol::{Activity, Standing, TopicKind};
 use serde::Deserialize;
 
-use super::address::encode;
-use super::api::{optional, status_in};
 use super::client::Client;
-use super::read::{ASSOCIATION, BEFORE, DEFAULT_BRANCH, is_no_commit, topic};
+use super::read::ASSOCIATION;
 use super::wire::{File, Item, Post};
-use super::{GitHub, pulls};
+use super::{GitHub, SERVICE, pulls};
+use crate::common::address::encode;
+use crate::common::api::{optional, status_in};
+use crate::common::news::{
+    BEFORE, DEFAULT_BRANCH, add_pull_request, is, is_no_commit, is_on_default_branch, topic,
+};
+use crate::common::rest::Rest;
 use crate::{Needs, ServiceError};
-
-const PUSH: &str = "github.push";
 
 impl GitHub {
     pub(super) async fn complete_activity(
@@ -110,7 +112,7 @@ async fn tag_of_reply(
     client: &Client<'_>,
     activity: &Activity,
 ) -> Result<Option<String>, ServiceError> {
-    let is_empty_review = is(activity, "github.review_submitted") && activity.text.is_empty();
+    let is_empty_review = is(activity, "review_submitted") && activity.text.is_empty();
     let (true, Some(topic), Some(id)) = (is_empty_review, &activity.topic, &activity.message_id)
     else {
         return Ok(None);
@@ -125,11 +127,8 @@ async fn find_pull_request(
     repo: &str,
     activity: &mut Activity,
 ) -> Result<(), ServiceError> {
-    // A pull request from the default branch into a release's does not make that branch its own.
-    let is_default =
-        activity.branch.is_some() && activity.branch.as_ref() == activity.facts.get(DEFAULT_BRANCH);
     let item: Option<Item> = match (&activity.topic, &activity.branch) {
-        _ if is_default => {
+        _ if is_on_default_branch(activity) => {
             activity.topic = None;
             None
         }
@@ -144,17 +143,8 @@ async fn find_pull_request(
     let Some((pull, item)) = item.and_then(|item| Some((item.pull_request(repo)?, item))) else {
         return Ok(());
     };
-    if is(activity, PUSH) {
-        activity.kinds.clear();
-        return Ok(());
-    }
-    if !is(activity, "github.pr_label") {
-        activity.labels = item.labels.into_iter().map(|label| label.name).collect();
-    }
-    activity.topic.get_or_insert_with(|| topic(repo, TopicKind::PullRequest, pull.number));
-    activity.branch.get_or_insert_with(|| pull.head_branch.clone());
-    activity.commit.get_or_insert_with(|| pull.head_commit.clone());
-    activity.pull_request = Some(pull);
+    let topic = topic(SERVICE.name, repo, TopicKind::PullRequest, pull.number);
+    add_pull_request(activity, topic, pull, item.labels.into_iter().map(|it| it.name).collect());
     Ok(())
 }
 
@@ -178,8 +168,4 @@ async fn changed_files(
     };
     let path = format!("/compare/{}...{}", encode(base), encode(head));
     Ok(client.get::<Comparison>(&path).await?.files)
-}
-
-fn is(activity: &Activity, kind: &str) -> bool {
-    activity.kinds.iter().any(|it| it == kind)
 }

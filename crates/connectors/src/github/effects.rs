@@ -7,7 +7,7 @@ use super::client::Client;
 use super::pulls::{self, Proposal};
 use super::relay;
 use super::reviews::{Conversation, Review};
-use super::wire::number;
+use crate::common::address::number;
 use crate::{ServiceError, Write};
 
 pub(super) async fn perform(client: &Client<'_>, write: Write<'_>) -> Result<Landed, ServiceError> {
@@ -40,6 +40,7 @@ pub(super) async fn perform(client: &Client<'_>, write: Write<'_>) -> Result<Lan
         Effect::Request { method, path, body, .. } => {
             relay::write(client, method, path, body, tag).await
         }
+        Effect::UpdateIssue { .. } => Err(ServiceError::rejected("only a tracker takes that")),
         Effect::Push { .. } => Err(ServiceError::rejected("only git can push")),
         Effect::Message { .. } | Effect::Question { .. } => {
             Err(ServiceError::rejected("GitHub has no channels to send a message to"))
@@ -74,7 +75,7 @@ pub(super) async fn find(
         Effect::Request { method, path, .. } => {
             Err(ServiceError::rejected(format!("GitHub does not tell of a past {method} {path}")))
         }
-        Effect::Message { .. } | Effect::Question { .. } | Effect::Push { .. } => Ok(None),
+        Effect::Message { .. } | Effect::Question { .. } | Effect::Push { .. } | Effect::UpdateIssue { .. } => Ok(None),
     }
 }
 

@@ -4,10 +4,12 @@ use async_trait::async_trait;
 use drover_config::GitCredential;
 use drover_protocol::{PullRequest, Standing, Topic, TopicKind};
 
-use super::api::optional;
 use super::effects::conversation;
-use super::wire::{File, Item, Post, login, number};
-use super::{Account, GitHub, address, checks, pulls};
+use super::wire::{File, Item, Post, login};
+use super::{Account, GitHub, checks, pulls};
+use crate::common::address::{self, number};
+use crate::common::api::optional;
+use crate::common::rest::Rest;
 use crate::{ChangedFile, CheckLog, Forge, Identity, Remark, ReviewThread, ServiceError};
 
 #[async_trait]
@@ -17,7 +19,7 @@ impl Forge for GitHub {
     }
 
     fn repo_at(&self, url: &str) -> Option<String> {
-        address::repo_at(&self.settings().git_url, url)
+        address::repo_at(&self.settings().git_url, url, "pull")
     }
 
     async fn git_credential(&self, repo: &str) -> Result<Option<GitCredential>, ServiceError> {

@@ -1,26 +1,26 @@
 //! The names under which a write is known again when a delivery tells of it.
 
+use super::SERVICE;
+pub(super) use crate::common::mark::commit;
+use crate::common::mark::{self, of};
+
 pub(super) fn comment(id: u64) -> String {
-    format!("github:comment:{id}")
+    of(SERVICE.name, "comment", id)
 }
 
 pub(super) fn review(id: u64) -> String {
-    format!("github:review:{id}")
+    of(SERVICE.name, "review", id)
 }
 
 pub(super) fn review_comment(id: u64) -> String {
-    format!("github:review_comment:{id}")
+    of(SERVICE.name, "review_comment", id)
 }
 
 /// By the id of its first comment.
 pub(super) fn resolution(thread: u64) -> String {
-    format!("github:resolution:{thread}")
+    of(SERVICE.name, "resolution", thread)
 }
 
 pub(super) fn pull_request(repo: &str, number: u64) -> String {
-    format!("github:pr:{}#{number}", repo.to_ascii_lowercase())
-}
-
-pub(super) fn commit(id: &str) -> String {
-    format!("commit:{id}")
+    mark::pull_request(SERVICE.name, repo, number)
 }

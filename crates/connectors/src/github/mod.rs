@@ -1,7 +1,5 @@
 //! GitHub, as an App or with a personal token.
 
-mod address;
-mod api;
 mod app;
 mod background;
 mod catalogue;
@@ -20,8 +18,6 @@ mod relay;
 pub mod replay;
 mod reviews;
 pub mod setup;
-mod text;
-mod webhook;
 mod wire;
 
 use std::sync::atomic::AtomicBool;
@@ -31,15 +27,29 @@ use drover_config::{Config, GitHubSettings, Secret};
 use drover_protocol::{Activity, Actor, Landed};
 use tokio::sync::OnceCell;
 
-pub(crate) use self::address::is_repo;
-pub use self::api::status_in;
-use self::api::{Api, optional};
 use self::app::App;
 pub use self::catalogue::SERVICE;
 use self::wire::{Slug, User};
+pub(crate) use crate::common::address::is_repo;
+pub use crate::common::api::status_in;
+use crate::common::api::{Api, Dialect, optional};
+use crate::common::rest::Rest;
+use crate::common::webhook;
 use crate::{
     Answer, Arrival, Background, Connector, Envelope, Forge, Identity, Inquiry, Needs, Reading,
     Refusal, Service, ServiceError, Sink, Webhook, Write,
+};
+
+const DIALECT: Dialect = Dialect {
+    title: "GitHub",
+    accept: "application/vnd.github+json",
+    headers: &[("x-github-api-version", "2022-11-28")],
+    page_size: "per_page=100",
+    help: |status| match status {
+        401 => Some("Renew the token or the App's key; `drover github setup` checks it."),
+        403 | 404 => Some("`drover github setup OWNER/NAME` checks the access to a repository."),
+        _ => None,
+    },
 };
 
 pub(crate) struct GitHub {
@@ -72,7 +82,7 @@ impl GitHub {
         let settings = config.github();
         Self {
             config: config.clone(),
-            api: Api::new(config),
+            api: Api::new(config, &DIALECT, &settings.api_url),
             app: settings.app.clone().map(App::new),
             webhook_secret: settings.webhook_secret_env.as_ref().and_then(|it| config.secret(it)),
             login: OnceCell::new(),
@@ -96,17 +106,8 @@ impl GitHub {
     }
 
     async fn account(&self) -> Result<Account<'_>, ServiceError> {
-        let ask = || async {
-            let client = self.client();
-            let login = match &self.app {
-                Some(_) => format!("{}[bot]", client.get::<Slug>("/app").await?.slug),
-                None => client.get::<User>("/user").await?.login,
-            };
-            let nameless =
-                || ServiceError::rejected("GitHub gave the credential's account no name");
-            Some(login).filter(|login| !login.is_empty()).ok_or_else(nameless)
-        };
-        Ok(Account(optional(self.login.get_or_try_init(ask).await)?.map(String::as_str)))
+        let login = self.login.get_or_try_init(|| self.check()).await;
+        Ok(Account(optional(login)?.map(String::as_str)))
     }
 }
 
@@ -116,8 +117,22 @@ impl Connector for GitHub {
         &SERVICE
     }
 
+    async fn check(&self) -> Result<String, ServiceError> {
+        let client = self.client();
+        let login = match &self.app {
+            Some(_) => format!("{}[bot]", client.get::<Slug>("/app").await?.slug),
+            None => client.get::<User>("/user").await?.login,
+        };
+        let nameless = || ServiceError::rejected("GitHub gave the credential's account no name");
+        Some(login).filter(|login| !login.is_empty()).ok_or_else(nameless)
+    }
+
     fn receive(&self, webhook: Webhook<'_>) -> Result<Arrival, Refusal> {
-        webhook::open(self.webhook_secret.as_ref(), webhook).map(Arrival::Delivery)
+        let unset =
+            || Refusal::BadSignature("[github] has no webhook secret to check it with".into());
+        let secret = self.webhook_secret.as_ref().ok_or_else(unset)?;
+        webhook::verify(secret, webhook, "X-Hub-Signature-256")?;
+        webhook::envelope(webhook, "X-GitHub-Event", "X-GitHub-Delivery").map(Arrival::Delivery)
     }
 
     fn read(&self, envelope: &Envelope) -> Reading {
@@ -148,7 +163,7 @@ impl Connector for GitHub {
     }
 
     async fn inquire(&self, inquiry: Inquiry<'_>) -> Result<Answer, ServiceError> {
-        relay::read(&self.client_in(inquiry.place)?, inquiry).await
+        self.client_in(inquiry.place)?.relay(inquiry).await
     }
 
     async fn own_name(&self) -> Result<Option<String>, ServiceError> {

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::GitHub;
-use super::address::encode;
-use super::client::{Client, Listing};
+use super::client::Client;
 use super::listen::{Setback, Troubles, load, save, this_second};
 use super::read::read;
 use super::wire::Item;
+use crate::common::address::encode;
+use crate::common::rest::{Listing, Rest};
 use crate::{Envelope, Reading, ServiceError, Sink};
 
 const WATCHED: &str = "polled";

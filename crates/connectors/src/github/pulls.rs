@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::address::encode;
-use super::api::optional;
 use super::client::Client;
 use super::mark;
-use super::text::{clip, tagged};
 use super::wire::{Item, Post, Repository, login};
 use crate::ServiceError;
+use crate::common::address::{encode, people_and_teams};
+use crate::common::api::optional;
+use crate::common::rest::Rest;
+use crate::common::text::{clip, tagged};
 
 const LONGEST_TITLE: usize = 256;
 
@@ -98,13 +99,6 @@ pub(super) async fn find_request(
             .iter()
             .all(|name| pull.requested_teams.iter().any(|it| it.slug.eq_ignore_ascii_case(name)));
     Ok(stands.then(|| Landed { id: number.to_string(), ..Landed::default() }))
-}
-
-/// A team is written `org/team`, and either may begin with `@`.
-fn people_and_teams(names: &[String]) -> (Vec<&str>, Vec<&str>) {
-    let names = || names.iter().map(|name| name.trim().trim_start_matches('@'));
-    let teams = names().filter_map(|name| Some(name.split_once('/')?.1));
-    (names().filter(|name| !name.contains('/')).collect(), teams.collect())
 }
 
 async fn from(client: &Client<'_>, branch: &str, state: &str) -> Result<Vec<Item>, ServiceError> {

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
-use drover_protocol::{Activity, Actor, Place, Standing, Topic, TopicKind};
+use drover_protocol::{Activity, Actor, Standing, TopicKind};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::checks::is_our_check;
 use super::wire::{Id, Item, Named, Post, Repository, Run, Status, User};
 use super::{SERVICE, is_repo, mark};
+use crate::common::checks::is_our_check;
+use crate::common::news::{Read, Source, needed, parse, reading, with_outcome};
 use crate::{Envelope, Reading};
 
 /// The webhook events that Drover reads.
@@ -25,10 +26,8 @@ pub(super) const EVENTS: [&str; 10] = [
     "workflow_run",
 ];
 
-/// Facts that are noted for [`super::complete`].
+/// A fact that is noted for [`super::complete`].
 pub(super) const ASSOCIATION: &str = "association";
-pub(super) const BEFORE: &str = "before";
-pub(super) const DEFAULT_BRANCH: &str = "default_branch";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -82,11 +81,8 @@ struct Branch {
     commit: Commit,
 }
 
-/// The error is the reason to ignore it.
-type Read = Result<Activity, String>;
-
 pub(super) fn read(envelope: &Envelope) -> Reading {
-    activity(envelope).map_or_else(Reading::Ignored, |activity| Reading::Activity(activity.into()))
+    reading(activity(envelope))
 }
 
 fn activity(envelope: &Envelope) -> Read {
@@ -201,18 +197,12 @@ impl Payload {
     }
 
     fn push(&self) -> Read {
-        let branch = self.reference.strip_prefix("refs/heads/").ok_or("it pushed no branch")?;
-        if is_no_commit(&self.after) {
-            return Err("the branch was deleted".into());
-        }
-        let id = format!("{branch}:{}..{}", self.before, self.after);
-        let mut activity = self.on_branch("push", id, branch, &self.after, "got new commits");
+        let mut activity = self.source().pushed(&self.reference, &self.before, &self.after)?;
         let commits = || self.commits.iter();
         let files = commits().flat_map(|it| it.added.iter().chain(&it.modified).chain(&it.removed));
         let files: std::collections::BTreeSet<_> = files.cloned().collect();
         activity.paths = (!files.is_empty()).then(|| files.into_iter().collect());
         activity.text = commits().map(|it| it.message.as_str()).collect::<Vec<_>>().join("\n\n");
-        activity.facts.insert(BEFORE.into(), self.before.clone());
         Ok(Activity {
             url: self.compare.clone(),
             actor: self.sender.as_ref().map(actor),
@@ -234,12 +224,12 @@ impl Payload {
         let ended = run.completed_at.unwrap_or_default().as_second();
         let id = format!("{}:{}:{ended}", run.id, run.run_attempt.unwrap_or(1));
         let (kind, did) = (format!("{what}_completed"), format!("had a {what} end"));
-        let activity = self.on_branch(&kind, id, branch, &run.head_sha, &did);
+        let activity = self.source().on_commit(&kind, id, Some(branch), &run.head_sha, &did);
         // The list also holds pull requests that take this branch into other repositories.
         let mut pulls = run.pull_requests.iter().flatten().flatten();
         let pull = pulls
             .find(|it| it.base.repo.as_ref().is_some_and(|base| base.id == self.repository.id));
-        let topic = pull.map(|pull| self.topic(TopicKind::PullRequest, pull.number));
+        let topic = pull.map(|pull| self.source().topic(TopicKind::PullRequest, pull.number));
         let activity = Activity { topic, url: run.html_url.clone(), ..activity };
         Ok(with_outcome(
             activity,
@@ -260,7 +250,8 @@ impl Payload {
         };
         let branch = branches.iter().find(|branch| branch.commit.sha == sha).or(branches.first());
         let (branch, id) = (&branch.ok_or(ELSEWHERE)?.name, format!("status:{}", status.id));
-        let activity = self.on_branch("check_completed", id, branch, &sha, "had a check end");
+        let activity =
+            self.source().on_commit("check_completed", id, Some(branch), &sha, "had a check end");
         let activity = Activity { url: status.target_url, ..activity };
         Ok(with_outcome(
             activity,
@@ -285,54 +276,29 @@ impl Payload {
     }
 
     fn about(&self, item: &Item, kind: &str, id: impl Display, did: &str) -> Activity {
-        let (repo, number) = (&self.repository.full_name, item.number);
-        let (topic, noun) = match self.is_on_pull_request() {
-            true => (TopicKind::PullRequest, "Pull request"),
-            false => (TopicKind::Issue, "Issue"),
-        };
-        let pull_request = item.pull_request(repo);
+        let topic =
+            if self.is_on_pull_request() { TopicKind::PullRequest } else { TopicKind::Issue };
+        let pull_request = item.pull_request(&self.repository.full_name);
         let is_author =
             |sender: &User| item.user.as_ref().is_some_and(|it| it.login == sender.login);
         let association =
             item.author_association.clone().filter(|_| self.sender.as_ref().is_some_and(is_author));
         Activity {
-            summary: format!("{noun} {repo}#{number} {did}"),
             text: format!("{}\n\n{}", item.title, item.body().text).trim().to_owned(),
             url: Some(item.html_url.clone()).filter(|url| !url.is_empty()),
             actor: self.sender.as_ref().map(actor),
-            topic: Some(self.topic(topic, number)),
             branch: pull_request.as_ref().map(|pull| pull.head_branch.clone()),
             commit: pull_request.as_ref().map(|pull| pull.head_commit.clone()),
             labels: item.labels.iter().map(|label| label.name.clone()).collect(),
             facts: association.map(|it| (ASSOCIATION.into(), it)).into_iter().collect(),
             pull_request,
-            ..self.of_kind(kind, format!("{number}:{id}"))
+            ..self.source().on_topic(topic, item.number, kind, id, did)
         }
     }
 
-    fn on_branch(&self, kind: &str, id: String, branch: &str, commit: &str, did: &str) -> Activity {
-        Activity {
-            summary: format!("A branch of {} {did}", self.repository.full_name),
-            branch: Some(branch.to_owned()),
-            commit: Some(commit.to_owned()),
-            marks: vec![mark::commit(commit)],
-            facts: [(DEFAULT_BRANCH.into(), self.repository.default_branch.clone())].into(),
-            ..self.of_kind(kind, id)
-        }
-    }
-
-    fn of_kind(&self, kind: &str, id: String) -> Activity {
-        let (service, repo) = (SERVICE.name, &self.repository.full_name);
-        Activity {
-            kinds: vec![format!("{service}.{kind}")],
-            key: format!("{service}:{}:{kind}:{id}", repo.to_ascii_lowercase()),
-            place: Some(Place { id: repo.clone(), name: None }),
-            ..Activity::default()
-        }
-    }
-
-    fn topic(&self, kind: TopicKind, number: u64) -> Topic {
-        topic(&self.repository.full_name, kind, number)
+    fn source(&self) -> Source<'_> {
+        let Repository { full_name, default_branch, .. } = &self.repository;
+        Source { service: SERVICE.name, repo: full_name, default_branch }
     }
 
     fn item(&self) -> Result<&Item, String> {
@@ -347,31 +313,8 @@ impl Payload {
 
 const ELSEWHERE: &str = "its commit is on no branch of the repository, as a fork's would be";
 
-pub(super) fn topic(repo: &str, kind: TopicKind, number: u64) -> Topic {
-    Topic { service: SERVICE.name.into(), kind, place: repo.to_owned(), id: number.to_string() }
-}
-
 pub(super) fn actor(user: &User) -> Actor {
     let is_bot = user.kind == "Bot" || user.login.ends_with("[bot]");
     let standing = if is_bot { Standing::Bot } else { Standing::Unknown };
     Actor { id: user.id.to_string(), name: user.login.clone(), standing }
-}
-
-/// Git's name for the far end of a branch that is made or deleted.
-pub(super) fn is_no_commit(id: &str) -> bool {
-    id.bytes().all(|digit| digit == b'0')
-}
-
-fn with_outcome(mut activity: Activity, name: &str, conclusion: &str, details: &str) -> Activity {
-    activity.facts.extend([("name".into(), name.into()), ("conclusion".into(), conclusion.into())]);
-    Activity { text: format!("{name}: {conclusion}\n\n{details}").trim().to_owned(), ..activity }
-}
-
-fn parse<'a, T: Deserialize<'a>>(envelope: &'a Envelope) -> Result<T, String> {
-    serde_json::from_slice(&envelope.payload)
-        .map_err(|error| format!("its payload is not that of {}: {error}", envelope.event))
-}
-
-fn needed<T>(part: &Option<T>) -> Result<&T, String> {
-    part.as_ref().ok_or_else(|| "its payload lacks the object that it is about".to_owned())
 }

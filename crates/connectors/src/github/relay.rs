@@ -6,15 +6,9 @@ use serde_json::Value;
 
 use super::client::Client;
 use super::mark;
-use super::text::{tagged, untagged};
-use crate::http::Reply;
-use crate::{Answer, Inquiry, ServiceError};
-
-pub(super) async fn read(client: &Client<'_>, it: Inquiry<'_>) -> Result<Answer, ServiceError> {
-    let reply = client.fetch(it.path, it.accept).await?;
-    let link = reply.header("link").map(str::to_owned);
-    Ok(Answer { status: reply.status.as_u16(), link, data: data(&reply) })
-}
+use crate::ServiceError;
+use crate::common::rest::{Rest, data};
+use crate::common::text::{tagged, untagged};
 
 /// `path` begins below the repository.
 pub(super) async fn write(
@@ -56,13 +50,4 @@ pub(super) async fn write(
     marks.extend(commit.as_str().map(mark::commit));
     let (id, url) = (id.map(|id| id.to_string()), reply["html_url"].as_str().map(str::to_owned));
     Ok(Landed { id: id.unwrap_or_default(), url, marks, reply: Some(reply) })
-}
-
-fn data(reply: &Reply) -> Value {
-    let is_json = reply.header("content-type").is_none_or(|kind| {
-        // A file that is asked for raw stays text, even if that text is JSON.
-        kind.contains("json") && !kind.contains(".raw")
-    });
-    let json = is_json.then(|| serde_json::from_slice(&reply.body).ok()).flatten();
-    json.unwrap_or_else(|| String::from_utf8_lossy(&reply.body).into())
 }

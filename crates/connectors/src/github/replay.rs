@@ -5,10 +5,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::GitHub;
-use super::address::{encode, repo_at};
-use super::checks::is_our_check;
-use super::client::{Client, Listing};
-use super::text::untagged;
+use super::client::Client;
+use crate::common::address::{encode, repo_at};
+use crate::common::checks::is_our_check;
+use crate::common::rest::{Listing, Rest};
+use crate::common::text::untagged;
 use crate::{ServiceError, signature};
 
 pub const EVENTS: [&str; 7] = [
@@ -42,7 +43,7 @@ pub struct Replay {
 
 /// Reads the address of a pull request on the configured GitHub, or `owner/name#12`.
 pub fn locate(config: &Config, text: &str) -> Option<(String, u64)> {
-    let (repo, rest) = match repo_at(&config.github().git_url, text) {
+    let (repo, rest) = match repo_at(&config.github().git_url, text, "pull") {
         Some(repo) => (repo, text.rsplit_once("/pull/")?.1),
         None => text.split_once('#').map(|(repo, rest)| (repo.to_owned(), rest))?,
     };

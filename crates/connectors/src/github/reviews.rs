@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::mark;
-use super::text::{clip, tagged};
 use super::wire::Post;
 use crate::ServiceError;
+use crate::common::rest::Rest;
+use crate::common::text::{clip, tagged};
 use crate::http::Intent;
 
 const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {

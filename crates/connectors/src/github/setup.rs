@@ -10,6 +10,8 @@ use super::catch_up::{HOOK_PATH, HookConfig};
 use super::read::EVENTS;
 use super::wire::User;
 use crate::ServiceError;
+use crate::common::address::encode;
+use crate::common::rest::Rest;
 
 /// Each with its level, and what needs it.
 const PERMISSIONS: [(&str, &str, &str); 7] = [
@@ -65,7 +67,7 @@ pub fn registration_url(config: &Config, organization: Option<&str>) -> String {
             .append_pair("webhook_url", &hook)
             .extend_pairs(EVENTS.map(|event| ("events[]", event)));
     }
-    let owner = organization.map(|name| format!("/organizations/{}", super::address::encode(name)));
+    let owner = organization.map(|name| format!("/organizations/{}", encode(name)));
     format!("{site}{}/settings/apps/new?{}", owner.unwrap_or_default(), query.finish())
 }
 

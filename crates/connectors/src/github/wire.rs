@@ -5,8 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::text::{Tagged, untagged};
-use crate::ServiceError;
+use crate::common::text::{Tagged, untagged};
 
 #[derive(Deserialize)]
 pub(super) struct Id {
@@ -227,10 +226,4 @@ pub(super) struct Status {
 /// GitHub shows the work of a deleted account under this name.
 pub(super) fn login(user: Option<&User>) -> &str {
     user.map_or("ghost", |user| &user.login)
-}
-
-/// A number or an id, from text that a caller supplied.
-pub(super) fn number(text: &str) -> Result<u64, ServiceError> {
-    let refused = |_| ServiceError::rejected(format!("{text:?} is not one of GitHub's numbers"));
-    text.parse().map_err(refused)
 }

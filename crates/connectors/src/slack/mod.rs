@@ -62,6 +62,12 @@ impl Connector for Slack {
         &SERVICE
     }
 
+    async fn check(&self) -> Result<String, ServiceError> {
+        let account = self.api.ask("auth.test", &[]).await?;
+        let nameless = || ServiceError::rejected("Slack gave the token's account no name");
+        account["user"].as_str().map(str::to_owned).ok_or_else(nameless)
+    }
+
     fn receive(&self, webhook: Webhook<'_>) -> Result<Arrival, Refusal> {
         let secret = self.signing_secret.as_ref().ok_or_else(|| {
             Refusal::BadSignature(format!("{} is not set", self.settings.signing_secret_env))

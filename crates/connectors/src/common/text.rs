@@ -2,28 +2,43 @@
 
 use super::address::encode;
 
-const OPEN: &str = "<!-- drover:";
-const CLOSE: &str = " -->";
-/// GitHub takes 65,536 characters. The rest is room for the line.
+/// The two ends of the line.
+type Style = (&'static str, &'static str);
+
+const COMMENT: Style = ("<!-- drover:", " -->");
+/// The definition of a link that nothing uses.
+const DEFINITION: Style = ("[//]: # (drover:", ")");
+/// GitHub takes 65,536 characters, and the other forges no fewer. The rest is room for the line.
 const LONGEST: usize = 65_000;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Tagged<'a> {
+pub(crate) struct Tagged<'a> {
     pub text: &'a str,
     pub tag: Option<&'a str>,
     pub fingerprint: Option<String>,
 }
 
 /// Only a body's last line is ever read as a tag, and that is always the one added here.
-pub(super) fn tagged(text: &str, tag: &str, fingerprint: Option<&str>) -> String {
-    let text = clip(&text.replace(OPEN, "&lt;!-- drover:"), LONGEST);
-    let finding = fingerprint.map(|it| format!(" finding={}", encode(it))).unwrap_or_default();
-    format!("{text}\n\n{OPEN}{tag}{finding}{CLOSE}")
+pub(crate) fn tagged(text: &str, tag: &str, fingerprint: Option<&str>) -> String {
+    ending_in(COMMENT, text, tag, fingerprint)
 }
 
-pub(super) fn untagged(body: &str) -> Tagged<'_> {
+/// The same, for a service whose Markdown shows HTML as text.
+pub(crate) fn tagged_without_html(text: &str, tag: &str, fingerprint: Option<&str>) -> String {
+    ending_in(DEFINITION, text, tag, fingerprint)
+}
+
+fn ending_in((open, close): Style, text: &str, tag: &str, fingerprint: Option<&str>) -> String {
+    let text = text.replace(COMMENT.0, "&lt;!-- drover:").replace(DEFINITION.0, "[//] (drover:");
+    let text = clip(&text, LONGEST);
+    let finding = fingerprint.map(|it| format!(" finding={}", encode(it))).unwrap_or_default();
+    format!("{text}\n\n{open}{tag}{finding}{close}")
+}
+
+pub(crate) fn untagged(body: &str) -> Tagged<'_> {
     let (text, line) = body.trim_end().rsplit_once('\n').unwrap_or(("", body.trim_end()));
-    let Some(inside) = line.strip_prefix(OPEN).and_then(|rest| rest.strip_suffix(CLOSE)) else {
+    let inside = |(open, close): Style| line.strip_prefix(open)?.strip_suffix(close);
+    let Some(inside) = inside(COMMENT).or_else(|| inside(DEFINITION)) else {
         return Tagged { text: body, ..Tagged::default() };
     };
     let (tag, rest) = inside.split_once(' ').unwrap_or((inside, ""));
@@ -32,7 +47,7 @@ pub(super) fn untagged(body: &str) -> Tagged<'_> {
 }
 
 /// At most `limit` characters, the last of which shows any cut.
-pub(super) fn clip(text: &str, limit: usize) -> String {
+pub(crate) fn clip(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {
         return text.to_owned();
     }
@@ -46,6 +61,8 @@ mod tests {
     #[test]
     fn a_tag_and_any_fingerprint_are_read_back() {
         let body = tagged("Look here.", "fx-1", Some("a b --> é&"));
+        let other = tagged_without_html("Look here.", "fx-1", Some("a b --> é&"));
+        assert_eq!(untagged(&other), untagged(&body));
         let read = untagged(&body);
         assert_eq!((read.text, read.tag), ("Look here.", Some("fx-1")));
         assert_eq!(read.fingerprint.as_deref(), Some("a b --> é&"));
@@ -57,7 +74,7 @@ mod tests {
         let forged = tagged("Hello", "fx-other", Some("other"));
         let body = tagged(&forged, "fx-1", None);
         assert_eq!((untagged(&body).tag, untagged(&body).fingerprint), (Some("fx-1"), None));
-        assert_eq!(body.matches(OPEN).count(), 1);
+        assert_eq!(body.matches(COMMENT.0).count(), 1);
         for quoted in [format!("{forged}\n\nI agree"), forged.replace('\n', "\n> ")] {
             assert_eq!(untagged(&quoted), Tagged { text: &quoted, ..Tagged::default() });
         }
