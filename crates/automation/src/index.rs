@@ -94,6 +94,8 @@ impl Listener {
                 ServiceKind::Forge => self.repos_on(service.name).collect(),
                 ServiceKind::Chat if trigger.channels.is_empty() => vec![ANYWHERE],
                 ServiceKind::Chat => trigger.channels.iter().map(|it| it.trim()).collect(),
+                // Not every event names its project, so the filter waits until the service is asked.
+                ServiceKind::Tracker => vec![ANYWHERE],
             };
             let by_name = places.iter().any(|place| place.starts_with('#')).then_some(BY_NAME);
             let pushes = service.events.iter().filter(|it| it.supersedes && self.reviews);
@@ -102,6 +104,11 @@ impl Listener {
             }
         }
         keys
+    }
+
+    pub(crate) fn listens_in(&self, service: &str, repo: &str) -> bool {
+        self.triggers.iter().any(|armed| armed.event.is_some_and(|(its, _)| its.name == service))
+            && self.repos_on(service).any(|own| own.eq_ignore_ascii_case(repo))
     }
 
     fn repos_on(&self, service: &str) -> impl Iterator<Item = &str> {

@@ -16,7 +16,7 @@ use crate::automations::Inbox;
 use crate::hitch::{Backoff, Hitch, contained};
 use crate::plan::Plan;
 use crate::rules::Brief;
-use crate::{lock, prompt};
+use crate::{autofix, lock, prompt};
 
 /// Nothing tells of a pause that is lifted, or of room in the queue.
 const TICK: Duration = Duration::from_secs(1);
@@ -89,6 +89,9 @@ async fn see_through(inbox: &Inbox, waiting: &Waiting) -> Fate {
 async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
     let store = inbox.store();
     let Some(brief) = store.brief::<Brief>(&waiting).await? else { return Ok(Fate::Waiting) };
+    if brief.trigger.ends_with(autofix::TRIGGER) {
+        return autofix::launch(&inbox, waiting, brief).await;
+    }
     let Some(record) = store.bot(&waiting.bot).await?.filter(|bot| bot.enabled) else {
         store.note_fate(&waiting, Fate::Dropped, "the bot was disabled meanwhile").await?;
         return Ok(Fate::Dropped);
@@ -116,13 +119,21 @@ async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
     let (from, seen) = attending.map_or((None, None), |it| (Some(it.id), it.seen));
     let Background { parts, seen } =
         background(&inbox, &brief, seen.filter(|_| agent.is_some())).await?;
-    let handover = Handover { plan, agent, is_busy, claim: Claim { waiting, from, seen } };
+    let folded = waiting.folded;
+    let claim = Claim { waiting, takes_topic: true, from, seen };
+    let handover = Handover { plan, agent, is_busy, claim };
     let mut prompt = prompt::write(&brief, parts);
+    prompt.extend(prompt::repeats(folded));
     let mut handed = handover.make(&inbox, prompt.clone()).await;
     // The model may be one that reads no images.
     if matches!(handed, Err(EngineError::Rejected(_))) && prompt::leave_out_images(&mut prompt) {
         handed = handover.make(&inbox, prompt).await;
     }
+    or_waiting(handed)
+}
+
+/// What has only come at a bad moment goes on waiting.
+pub(crate) fn or_waiting(handed: Result<Fate, EngineError>) -> Result<Fate, Hitch> {
     match handed {
         Err(
             EngineError::QueueFull
@@ -137,7 +148,11 @@ async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
     }
 }
 
-async fn check_grants(inbox: &Inbox, bot: &BotRecord, spec: &CloudSpec) -> Result<(), Hitch> {
+pub(crate) async fn check_grants(
+    inbox: &Inbox,
+    bot: &BotRecord,
+    spec: &CloudSpec,
+) -> Result<(), Hitch> {
     // An admin has saved it, and so has granted what it names.
     if bot.scope == BotScope::TeamOwned {
         return Ok(());
@@ -176,16 +191,16 @@ async fn background(
     }
 }
 
-struct Handover {
-    plan: Plan,
+pub(crate) struct Handover {
+    pub plan: Plan,
     /// Absent: a new one.
-    agent: Option<AgentRecord>,
-    is_busy: bool,
-    claim: Claim,
+    pub agent: Option<AgentRecord>,
+    pub is_busy: bool,
+    pub claim: Claim,
 }
 
 impl Handover {
-    async fn make(&self, inbox: &Inbox, prompt: Vec<Part>) -> Result<Fate, EngineError> {
+    pub(crate) async fn make(&self, inbox: &Inbox, prompt: Vec<Part>) -> Result<Fate, EngineError> {
         let (engine, claim) = (&inbox.engine, Some(self.claim.clone()));
         let Waiting { delivery, bot, .. } = &self.claim.waiting;
         if let Some(agent) = self.agent.as_ref().filter(|_| self.is_busy) {
@@ -200,7 +215,7 @@ impl Handover {
             Some(agent) => engine.follow_up(&agent.id, run).await?,
             None => {
                 let (id, confidential) = (AgentId::generate_for_cloud(), Confidential::default());
-                let bot = Some(bot.clone());
+                let bot = run.options.assignment.as_ref().map(|assignment| assignment.bot.clone());
                 engine
                     .create(NewCloudAgent { id, name, owner, bot, spec, confidential }, run)
                     .await?

@@ -12,6 +12,7 @@
 //! | `launch` | gives it to the topic's agent, once that can take it |
 
 mod arrivals;
+mod autofix;
 mod automations;
 mod code;
 mod cron;
@@ -36,6 +37,7 @@ mod stage;
 mod stats;
 
 pub use arrivals::Received;
+pub use autofix::autofix_name;
 pub use automations::Automations;
 pub use code::{RouteRequest, RouteResponse};
 pub use error::AutomationError;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use drover_bot::Bot;
 use drover_engine::Engine;
 use drover_protocol::{
-    Activity, Assignment, Checkout, CloudSpec, DeliveryId, Limits, RepoSpec, RunOptions, Source,
-    UserId,
+    Activity, Assignment, Checkout, CloudSpec, DeliveryId, Limits, PullRequest, RepoSpec,
+    RunOptions, Source, UserId,
 };
 use drover_store::{AgentRecord, BotRecord};
 
@@ -118,16 +118,25 @@ fn focus(
     });
     let gone = || Hitch::Lasting(format!("{} is no longer among the bot's repositories", place.id));
     spec.repos[..=index.ok_or_else(gone)?].rotate_right(1);
-    let repo = &mut spec.repos[0];
 
     let Some(pull_request) = pull_request else {
         if commit.is_some() {
-            repo.starting_ref.clone_from(branch);
+            spec.repos[0].starting_ref.clone_from(branch);
         }
         return Ok(commit.clone().map(|commit| Checkout { commit, base_branch: None }));
     };
     spec.work_on_current_branch =
         pull_request.is_open && !pull_request.is_from_fork && bot.tools().contains("push_to_pr");
+    Ok(Some(stand_on(engine, spec, pull_request)))
+}
+
+/// Has the first repository start from the pull request.
+pub(crate) fn stand_on(
+    engine: &Engine,
+    spec: &mut CloudSpec,
+    pull_request: &PullRequest,
+) -> Checkout {
+    let repo = &mut spec.repos[0];
     repo.starting_ref = (!pull_request.is_from_fork).then(|| pull_request.head_branch.clone());
     repo.pr_url = Some(pull_request.url.clone());
     let beside = format!("{}/pull/{}", repo.url.trim_end_matches('/'), pull_request.number);
@@ -136,5 +145,5 @@ fn focus(
         spec.repos[0].pr_url = Some(beside);
     }
     let commit = pull_request.merge_commit.as_ref().unwrap_or(&pull_request.head_commit).clone();
-    Ok(Some(Checkout { commit, base_branch: Some(pull_request.base_branch.clone()) }))
+    Checkout { commit, base_branch: Some(pull_request.base_branch.clone()) }
 }

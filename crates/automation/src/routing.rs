@@ -12,7 +12,7 @@ use crate::index::Listener;
 use crate::reading::read;
 use crate::rules::{Case, dismissal, is_push};
 use crate::sorting::UNHEARD;
-use crate::{lock, press, sessions};
+use crate::{autofix, lock, press, sessions};
 
 /// Routes the lane's deliveries in order, until it has none.
 pub(crate) async fn work_on(inbox: Inbox, service: String, lane: String) {
@@ -62,7 +62,8 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
     let undecided: Vec<_> = bots.iter().filter(|bot| dismissal(bot, &activity).is_none()).collect();
     let needs_name = inbox.index().needs_name(&activity);
     let connector = inbox.connectors().get(&service);
-    if let Some(connector) = connector.filter(|_| needs_name || !undecided.is_empty()) {
+    let is_wanted = needs_name || !undecided.is_empty() || autofix::concerns(&inbox, &activity);
+    if let Some(connector) = connector.filter(|_| is_wanted) {
         let needs_paths =
             |bot: &&Arc<Listener>| bot.triggers_for(&activity).any(|it| it.filters.needs_paths());
         let needs = Needs { paths: undecided.iter().any(needs_paths) };
@@ -83,16 +84,19 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
     let case = Case {
         origin: inbox.store().origin_of(&activity.marks, tag).await?,
         max_depth: inbox.engine.config().automations().max_depth,
+        repeat_pause: inbox.engine.config().automations().repeat_pause,
         is_repeated: only.is_some(),
         activity: &activity,
         id: &id,
     };
     let mut rulings: Vec<_> = bots.iter().map(|bot| (bot.name.clone(), case.rule(bot))).collect();
     crate::privacy::enforce(&inbox, &service, &activity, &mut rulings).await?;
-    if let Some(bot) = only.filter(|_| bots.is_empty()) {
+    let of_autofix = autofix::rule(&inbox, &id, &activity, only.as_deref(), &mut rulings).await?;
+    if let Some(bot) = only.filter(|_| rulings.is_empty()) {
         rulings.push((bot, Ruling::Close(Fate::Ignored, "it does not listen for that".into())));
     }
-    let reason = if bots.is_empty() { UNHEARD } else { "no bot has accepted it" };
+    let reason = if rulings.is_empty() { UNHEARD } else { "no bot has accepted it" };
+    let reason = of_autofix.as_deref().unwrap_or(reason);
     Ok(record(&inbox, &id, DeliveryState::Ignored, reason, &rulings).await?)
 }
 

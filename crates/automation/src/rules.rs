@@ -1,9 +1,11 @@
 //! Whether an activity wakes a bot, and on what terms.
 
+use std::time::Duration;
+
 use drover_bot::{CRON, WEBHOOK, event_kind};
-use drover_connectors::{EventKind, ServiceKind};
+use drover_connectors::{EventKind, Service, ServiceKind};
 use drover_protocol::{Activity, DeliveryId, Lineage, Standing, Trigger, WhenBusy};
-use drover_store::{Acceptance, Fate, Origin, Ruling};
+use drover_store::{Acceptance, Fate, Fold, Origin, Ruling};
 use serde::{Deserialize, Serialize};
 
 use crate::Message;
@@ -15,6 +17,8 @@ use crate::reading::{MANUAL, SCHEDULE, SKIPPED, TOPIC};
 /// The ticks that name no topic share this one, so that they never overlap.
 const TICKS: &str = "schedule";
 const IN_THREAD: &str = "in_thread";
+/// Somebody who moves an issue through its statuses should not have to wait for each.
+const FREE_RUNS_FOR_PEOPLE: u32 = 4;
 
 /// What is kept of an accepted delivery until its run is made.
 #[derive(Serialize, Deserialize)]
@@ -32,12 +36,20 @@ pub(crate) struct Brief {
     pub message: Option<Message>,
 }
 
+impl Brief {
+    pub(crate) fn of_autofix(activity: Activity, trigger: String, lineage: Lineage) -> Self {
+        let (was_asked, starts_afresh, is_catching_up, message) = Default::default();
+        Self { activity, trigger, lineage, was_asked, starts_afresh, is_catching_up, message }
+    }
+}
+
 pub(crate) struct Case<'a> {
     pub id: &'a DeliveryId,
     pub activity: &'a Activity,
     /// The run that wrote what the activity is about.
     pub origin: Option<Origin>,
     pub max_depth: u32,
+    pub repeat_pause: Duration,
     /// A person has sent it again.
     pub is_repeated: bool,
 }
@@ -59,8 +71,10 @@ pub(crate) fn dismissal(bot: &Listener, activity: &Activity) -> Option<String> {
     }
     let mut mismatches = bot.triggers_for(activity).map(|armed| {
         let (service, event) = armed.event?;
-        let is_comment = service.kind == ServiceKind::Forge && event.is_message;
-        is_comment.then(|| armed.text_filters.mismatch(activity))?
+        let is_comment = service.kind != ServiceKind::Chat && event.is_message;
+        // A service may have to be asked for the message itself.
+        (is_comment && activity.message_id.is_some())
+            .then(|| armed.text_filters.mismatch(activity))?
     });
     let first = mismatches.next()??;
     mismatches.all(|mismatch| mismatch.is_some()).then_some(first)
@@ -142,20 +156,22 @@ impl Case<'_> {
     }
 
     fn objection(&self, bot: &Listener, armed: &Armed) -> Option<String> {
-        let (_, event) = armed.event?;
+        let (service, event) = armed.event?;
         let Armed { trigger, filters, .. } = armed;
         let is_reply = self.activity.facts.get(IN_THREAD).is_some_and(|it| it == "true");
         let wants_replies = filters.has_text() || trigger.when.contains_key(IN_THREAD);
         if event.name.ends_with(".message") && is_reply && !wants_replies {
             return Some("a reply in a thread needs `keywords` or a `regex`".to_owned());
         }
-        self.objection_to_actor(bot, trigger, event).or_else(|| filters.mismatch(self.activity))
+        self.objection_to_actor(bot, trigger, service, event)
+            .or_else(|| filters.mismatch(self.activity))
     }
 
     fn objection_to_actor(
         &self,
         bot: &Listener,
         trigger: &Trigger,
+        service: &Service,
         event: &EventKind,
     ) -> Option<String> {
         let actor = self.activity.actor.as_ref();
@@ -164,6 +180,10 @@ impl Case<'_> {
             let plain = |name: &str| name.trim().trim_end_matches("[bot]").to_lowercase();
             trigger.allow_bots.iter().any(|it| plain(it) == plain(name))
         };
+        // A service desk's customer can edit and reopen a request, and so write to a bot.
+        let may_be_stranger = service.kind == ServiceKind::Tracker
+            && actor.is_some()
+            && matches!(standing, Standing::Outsider | Standing::Unknown);
         let objection = match (&self.origin, standing) {
             // Commits and their checks deserve a look whoever made them. Depth bounds the chain.
             (Some(_), _) if !event.is_message => return None,
@@ -171,7 +191,7 @@ impl Case<'_> {
             (Some(origin), _) if is_allowed(&origin.bot) => return None,
             (Some(_), _) => "another bot of this server wrote it, which is not in its `allow_bots`",
             (None, Standing::Ourselves) if !is_new_work(event) => "this server did it itself",
-            (None, _) if !event.is_message => return None,
+            (None, _) if !event.is_message && !may_be_stranger => return None,
             (None, Standing::Bot) => match actor {
                 Some(actor) if is_allowed(&actor.name) || is_allowed(&actor.id) => return None,
                 _ => "a bot wrote it that is not in its `allow_bots`",
@@ -195,6 +215,18 @@ impl Case<'_> {
         is_message && (filters.has_text() || !is_overheard)
     }
 
+    /// `None` for what gets a run each time.
+    fn fold(&self, armed: &Armed) -> Option<Fold> {
+        let (service, event) = armed.event?;
+        let is_persons =
+            self.activity.actor.as_ref().is_some_and(|it| it.standing == Standing::Member);
+        (service.folds(event) && !self.is_repeated).then(|| Fold {
+            name: event.name.to_owned(),
+            free_runs: if is_persons { FREE_RUNS_FOR_PEOPLE } else { 1 },
+            first_pause: self.repeat_pause,
+        })
+    }
+
     fn terms(&self, armed: Option<&Armed>, lineage: Lineage) -> Acceptance {
         let (activity, trigger) = (self.activity, armed.map(|armed| &armed.trigger));
         let on = trigger.map(|it| &it.on).or(activity.kinds.first()).cloned().unwrap_or_default();
@@ -202,7 +234,10 @@ impl Case<'_> {
         let busy = trigger.and_then(|it| it.busy).unwrap_or(usual);
         let named = activity.facts.get(TOPIC).or(trigger.and_then(|it| it.topic.as_ref()));
         let topic = match (&activity.topic, named) {
-            (Some(topic), _) => topic.to_string(),
+            (Some(topic), _) => match &activity.lasting_id {
+                Some(id) => format!("{}:{id}", topic.service),
+                None => topic.to_string(),
+            },
             (None, Some(name)) => format!("named:{}", name.trim()),
             (None, None) if on == CRON => TICKS.to_owned(),
             (None, None) => self.id.to_string(),
@@ -217,6 +252,7 @@ impl Case<'_> {
             may_steer: busy == WhenBusy::Steer && lineage.depth == 0,
             supersedes_waiting: busy == WhenBusy::Supersede || on == CRON,
             supersedes_running: busy == WhenBusy::Supersede,
+            fold: armed.and_then(|armed| self.fold(armed)),
             caused_by: self.origin.as_ref().map(|origin| origin.run_id.clone()),
             brief: serde_json::json!(Brief {
                 activity: activity.clone(),

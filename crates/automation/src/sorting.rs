@@ -9,7 +9,7 @@ use drover_store::{DeliveryState, Sorted, StoreError, StoredDelivery};
 use crate::automations::Inbox;
 use crate::hitch::Backoff;
 use crate::reading::read;
-use crate::{lock, routing};
+use crate::{autofix, lock, routing};
 
 pub(crate) const UNHEARD: &str = "no bot listens for it";
 /// Lets the next batch gather.
@@ -92,7 +92,7 @@ fn sort(inbox: &Inbox, delivery: StoredDelivery) -> (Sorted, Option<Lane>) {
 
 fn may_be_heard(inbox: &Inbox, activity: &Activity) -> bool {
     let began = Instant::now();
-    let may_be_heard = inbox.index().may_be_heard(activity);
+    let may_be_heard = inbox.index().may_be_heard(activity) || autofix::concerns(inbox, activity);
     let took = began.elapsed();
     let mut stats = lock(&inbox.stats);
     stats.lookups += 1;

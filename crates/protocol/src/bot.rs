@@ -31,8 +31,12 @@ pub struct BotSpec {
     pub ask: Vec<String>,
     /// Whether its reviews may approve and request changes.
     pub allow_approvals: bool,
+    /// Whether failed checks on its pull requests bring follow-ups. Absent: as the server has it.
+    pub autofix: Option<bool>,
     /// Where it may post and read, beside the thread that woke it: ids, `#names`, or `*` for any.
     pub channels: Vec<String>,
+    /// Whose issues it may read and write, beside the one that woke it: `linear:ENG`, `sentry:*`.
+    pub projects: Vec<String>,
     /// By name, each as `mcp.json` would have it.
     pub mcp_servers: BTreeMap<String, Value>,
     pub run_mode: Option<RunMode>,
@@ -69,6 +73,8 @@ pub struct Trigger {
     pub topic: Option<String>,
     /// Ids or `#names`.
     pub channels: Vec<String>,
+    /// A tracker's teams, projects or services.
+    pub projects: Vec<String>,
     /// Globs for the files that changed.
     pub paths: Vec<String>,
     /// Globs for the branch that a pull request goes into.

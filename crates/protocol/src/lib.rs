@@ -24,12 +24,13 @@ pub use approval::{Answer, Decider, Decision, HookVerdict, Question, Subject};
 pub use assignment::{Assignment, Lineage};
 pub use bot::{BotBudget, BotScope, BotSpec, MissedTicks, Trigger, WhenBusy};
 pub use cloud::{Branch, Checkout, CloudSpec, Confidential, RepoSpec, SubagentSpec, UserId};
-pub use effect::{CheckState, Effect, Finding, Landed, Verdict};
+pub use effect::{CheckState, Effect, Finding, IssueChange, Landed, Verdict};
 pub use event::{Delta, EVENT_VERSION, Event, EventBody, MessageOrigin, Update};
 pub use id::{AgentId, ApprovalId, CallId, DeliveryId, RunId};
 pub use message::{Api, Block, Image, Message, Opaque, Part, Reply, StopReason, ToolCall, text_of};
 pub use run::{
-    AgentMode, Failure, FailureCode, Limits, Outcome, RunMode, RunOptions, SandboxLevel, Source,
+    AgentMode, Autofix, Failure, FailureCode, Limits, Outcome, RunMode, RunOptions, SandboxLevel,
+    Source,
 };
 pub use session::{Auth, Session, SessionInfo, SessionMode, SessionPurpose};
 pub use tool::{

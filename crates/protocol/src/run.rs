@@ -34,6 +34,20 @@ pub struct RunOptions {
     /// Who has sent this turn of a bot's session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
+    /// Set if failed checks have brought the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autofix: Option<Autofix>,
+}
+
+/// One of a pull request's automatic follow-ups.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Autofix {
+    pub topic: String,
+    pub commit: String,
+    /// The names of those that failed there.
+    pub checks: Vec<String>,
+    /// What the runs before it have left of the limits that they all share.
+    pub allowance: Limits,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -35,7 +35,7 @@ pub use bots::recognise;
 pub use bots::{Envoy, EnvoyError, GitHubRequest, Keys};
 pub use checkup::{Checkup, Finding};
 pub use claim::is_working;
-pub use cloud::{CloudRunner, Rejection};
+pub use cloud::{CloudRunner, Rejection, commit_mark};
 pub use drover_agent::{
     Approver, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Log, Login, Logins,
     McpError, Offer, Steering, ToolHost,

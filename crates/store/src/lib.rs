@@ -5,6 +5,7 @@
 mod agents;
 mod appends;
 mod approvals;
+mod autofix;
 mod backup;
 mod budgets;
 mod cloud;
@@ -32,12 +33,13 @@ use sqlx::{Sqlite, SqlitePool, Transaction};
 
 pub use agents::AgentRecord;
 pub use approvals::ApprovalRecord;
+pub use autofix::{AutofixSwitch, Push};
 pub use budgets::Balance;
 pub use cloud::{AgentFilter, Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
 pub use deliveries::{
     Acceptance, Asked, Asking, Claim, DeliveryFilter, DeliveryRecord, DeliveryState, Dispatch,
-    Fate, NewDelivery, Routed, Ruling, Sorted, StoredDelivery, TopicAgent, Waiting,
+    Fate, Fold, NewDelivery, Routed, Ruling, Sorted, StoredDelivery, TopicAgent, Waiting,
 };
 pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
 pub use error::StoreError;

@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0010_memory.sql"),
     include_str!("../migrations/0011_channels.sql"),
     include_str!("../migrations/0012_sessions.sql"),
+    include_str!("../migrations/0014_services.sql"),
 ];
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";

@@ -64,8 +64,10 @@ impl Store {
         &self,
         transaction: &mut Writing,
         agent: &AgentId,
-        run: NewRun,
+        mut run: NewRun,
     ) -> Result<RunRecord, StoreError> {
+        // Other runs take their options from the one before, and must not inherit this.
+        run.options.autofix.take_if(|_| run.claim.is_none());
         let archived: Option<Option<i64>> = sqlx::query_scalar(
             "UPDATE agents SET model = COALESCE($2, model) WHERE id = $1 RETURNING archived_at",
         )
@@ -86,6 +88,9 @@ impl Store {
         }
         if let Some(claim) = &run.claim {
             consume(transaction, claim, Fate::Started, agent, &lease.run_id).await?;
+        }
+        if let Some(autofix) = &run.options.autofix {
+            crate::autofix::note_follow_up(transaction, autofix).await?;
         }
         let prompt = EventBody::UserMessage { content: run.prompt, origin: MessageOrigin::Prompt };
         events::append(transaction, &lease, None, vec![prompt]).await?;

@@ -50,6 +50,7 @@ pub(crate) async fn sum_up(
             .bind(i64::from(spend.cost_usd.is_none())),
         ],
         EventBody::BranchPushed { branch } => {
+            crate::autofix::note_push(transaction, agent_id, event, branch).await?;
             return cloud::note_push(transaction, agent_id, branch).await;
         }
         // An answer may have come before the run got to stop.

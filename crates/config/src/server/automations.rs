@@ -1,13 +1,13 @@
 //! The `[automations]` table.
 
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
 use super::Reading;
 use super::table::{COUNT, DOLLARS, dollars};
 use crate::ConfigError;
 use crate::section::Section;
-use crate::units::{DURATION, or_unlimited, time_limit};
+use crate::units::{DURATION, duration, or_unlimited, time_limit};
 
 /// The limits in tokens are for models that have no price.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,13 @@ pub struct AutomationSettings {
     pub max_depth: u32,
     /// How many of a bot's runs fail in a row before its owner is told.
     pub failures_before_notice: u32,
+    /// How long the first repeat of a tracker's event waits for others. Each next one waits longer.
+    pub repeat_pause: Duration,
     pub delivery_retention: Option<Duration>,
+    /// Whether failed checks on the pull requests that agents open bring follow-ups unasked.
+    pub autofix: bool,
+    /// For one pull request.
+    pub autofix_follow_ups: usize,
 }
 
 impl Default for AutomationSettings {
@@ -43,6 +49,9 @@ impl Default for AutomationSettings {
             root_tokens: 25_000_000,
             max_depth: 3,
             failures_before_notice: 3,
+            autofix: true,
+            autofix_follow_ups: 10,
+            repeat_pause: Duration::from_mins(5),
             delivery_retention: Some(Duration::from_hours(30 * 24)),
         }
     }
@@ -73,6 +82,11 @@ impl AutomationSettings {
         read.max_depth = table.take("max_depth", "a whole number")?.unwrap_or(read.max_depth);
         let failures = table.take("failures_before_notice", COUNT)?;
         read.failures_before_notice = failures.map_or(read.failures_before_notice, NonZeroU32::get);
+        let pause = table.take_checked("repeat_pause", DURATION, duration)?;
+        read.repeat_pause = pause.unwrap_or(read.repeat_pause);
+        read.autofix = table.take("autofix", "true or false")?.unwrap_or(read.autofix);
+        let follow_ups = table.take("autofix_follow_ups", COUNT)?;
+        read.autofix_follow_ups = follow_ups.map_or(read.autofix_follow_ups, NonZeroUsize::get);
         let retention =
             table.take_checked("delivery_retention", DURATION, or_unlimited(time_limit));
         read.delivery_retention = retention?.unwrap_or(read.delivery_retention);

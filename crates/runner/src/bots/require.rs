@@ -27,7 +27,9 @@ pub(super) fn is_made(duty: &Duty, tool: &str, effects: &[EffectRecord]) -> bool
 impl Duty {
     /// The tools that must succeed in this run.
     pub(super) fn required(&self) -> &[String] {
-        let is_work = self.run.was_delivered && self.assignment.trigger != Assignment::CHAT;
+        let is_work = self.run.was_delivered
+            && self.assignment.trigger != Assignment::CHAT
+            && self.run.options.autofix.is_none();
         if is_work { &self.bot.spec.require } else { &[] }
     }
 

@@ -46,8 +46,8 @@ impl CloudRunner {
 
     /// For a run that a delivery about a pull request started.
     pub(super) fn check(&self, duty: &Duty, state: CheckState, summary: String) -> Option<Effect> {
-        let topic =
-            duty.topic_of_kind(TopicKind::PullRequest).filter(|_| duty.run.was_delivered)?;
+        let is_verdict = duty.run.was_delivered && duty.run.options.autofix.is_none();
+        let topic = duty.topic_of_kind(TopicKind::PullRequest).filter(|_| is_verdict)?;
         // An answer to a comment must not turn a failed review's check green.
         let is_message = event_kind(&duty.assignment.trigger).is_none_or(|(_, it)| it.is_message);
         let suffix = if duty.assignment.was_asked && is_message { " (reply)" } else { "" };

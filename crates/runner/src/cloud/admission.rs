@@ -1,9 +1,9 @@
 //! Checks a request before it is stored, and fills in what it leaves to the server.
 
 use drover_config::Inline;
-use drover_protocol::{CloudSpec, Limits, Part, RunMode, UserId};
+use drover_protocol::{RepoSpec, Topic, TopicKind, CloudSpec, Limits, Part, RunMode, RunOptions, UserId};
 use drover_store::{NewCloudAgent, NewRun, StoreError};
-use drover_workspace::CloudError;
+use drover_workspace::{CloudError, PullRequestPage};
 
 use super::CloudRunner;
 use super::secrets::Secrets;
@@ -58,8 +58,31 @@ impl CloudRunner {
                 _ => Rejection::Invalid(message),
             }
         })?;
+        if run.options.checkout.is_none() {
+            for repo in &mut spec.repos {
+                self.find_branch(repo).await?;
+            }
+        }
         self.complete_options(run)?;
         redact(&redactor, &mut run.prompt);
+        Ok(())
+    }
+
+    /// Of a pull request that git cannot find.
+    async fn find_branch(&self, repo: &mut RepoSpec) -> Result<(), Rejection> {
+        let page = repo.pr_url.as_deref().and_then(PullRequestPage::at);
+        let Some(id) = page.filter(|it| !it.has_ref).map(|it| it.number.to_string()) else {
+            return Ok(());
+        };
+        let refused = |cause: &str| Rejection::Repository(format!("cannot start from pull request {id}: {cause}"));
+        let forge = self.connectors().forge_of(&repo.url);
+        let (service, forge, place) = forge.ok_or_else(|| refused("config.toml sets up no forge for its repository"))?;
+        let topic = Topic { service: service.into(), kind: TopicKind::PullRequest, place, id: id.clone() };
+        let pull = forge.pull_request(&topic).await.map_err(|error| refused(&error.to_string()))?;
+        if pull.is_from_fork {
+            return Err(refused("it comes from a fork, whose commits the repository does not hold"));
+        }
+        repo.starting_ref = Some(pull.head_branch);
         Ok(())
     }
 
@@ -119,6 +142,11 @@ fn check(inline: &Inline) -> Result<(), Rejection> {
 
 fn with_help(error: &dyn std::fmt::Display, help: Option<String>) -> String {
     help.map_or_else(|| error.to_string(), |help| format!("{error}. {help}"))
+}
+
+pub(super) fn spendable(options: &RunOptions) -> Limits {
+    let allowance = options.autofix.as_ref().map(|autofix| autofix.allowance);
+    within(options.limits, allowance.unwrap_or_default())
 }
 
 fn within(asked: Limits, ceiling: Limits) -> Limits {

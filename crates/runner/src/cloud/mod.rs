@@ -28,7 +28,7 @@ pub use self::admission::Rejection;
 use self::inbox::StoredQuestions;
 use self::limits::{advise, worked_ms};
 pub(crate) use self::proposing::Proposal;
-pub(crate) use self::results::commit_mark;
+pub use self::results::commit_mark;
 use self::secrets::Secrets;
 use crate::attempt::Attempt;
 use crate::bots::{Duty, Equipment};
@@ -240,7 +240,10 @@ impl CloudRunner {
             Some(duty) => self.equip(job, duty, &workspace, &ready.settings).await?,
             None => Equipment {
                 sources: Vec::new(),
-                budget: Arc::new(Budget::new(job.run.options.limits, job.run.spend)),
+                budget: Arc::new(Budget::new(
+                    admission::spendable(&job.run.options),
+                    job.run.spend,
+                )),
                 asked_about: Vec::new(),
             },
         };

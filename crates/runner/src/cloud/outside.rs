@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use drover_connectors::{Connectors, ServiceError};
-use drover_protocol::AgentId;
-use drover_store::Sender;
+use drover_protocol::{AgentId, Effect};
+use drover_store::{Sender, StoreError};
 use drover_workspace::{CloudError, Tokens};
 use futures_util::FutureExt;
 use tokio::sync::Notify;
@@ -42,6 +42,11 @@ impl CloudRunner {
                 format!("http://{}/agents/{agent}", self.runner.address.unwrap_or(settings.listen))
             }
         }
+    }
+
+    /// Says something of the server's own, outside any run. A sender uses each `key` once.
+    pub async fn post(&self, sender: Sender, key: &str, effect: Effect) -> Result<(), StoreError> {
+        self.mailbox(sender, false, Arc::default()).put(key, effect).await
     }
 
     pub(crate) fn mailbox(

@@ -144,7 +144,7 @@ impl Job {
     }
 }
 
-pub(crate) fn commit_mark(commit: &str) -> String {
+pub fn commit_mark(commit: &str) -> String {
     format!("commit:{commit}")
 }
 

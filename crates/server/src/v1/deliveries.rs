@@ -265,7 +265,11 @@ async fn bots_seen_by(app: &App, caller: &Caller) -> Result<Option<Vec<String>>,
         return Ok(None);
     }
     let seen = app.store().bots().await?.into_iter().filter(|bot| caller.may_see_bot(bot));
-    Ok(Some(seen.map(|bot| bot.name).collect()))
+    Ok(Some(
+        seen.map(|bot| bot.name)
+            .chain([drover_automation::autofix_name(&caller.user.name)])
+            .collect(),
+    ))
 }
 
 async fn find(

@@ -13,6 +13,8 @@ pub struct Waiting {
     pub bot: String,
     pub topic: String,
     pub may_steer: bool,
+    /// How many earlier deliveries it stands for.
+    pub folded: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +27,8 @@ pub struct TopicAgent {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim {
     pub waiting: Waiting,
+    /// False for an agent that only lends a hand, and keeps to a topic of its own.
+    pub takes_topic: bool,
     /// The claim fails unless the topic still has this agent, or none.
     pub from: Option<AgentId>,
     pub seen: Option<String>,
@@ -32,25 +36,29 @@ pub struct Claim {
 
 impl Store {
     /// The first of each topic, unless its bot is paused or it must wait for a run. Oldest first.
+    /// A repeat that is held back lets the others pass.
     pub async fn next_waiting(&self) -> Result<Vec<Waiting>, StoreError> {
         let query = sqlx::query_as(
-            "SELECT delivery_id, bot, topic, may_steer FROM dispatches AS first
+            "SELECT delivery_id, bot, topic, may_steer, folded FROM dispatches AS first
              WHERE fate = 'waiting'
                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.bot IN ('', first.bot))
                AND position = (SELECT MIN(position) FROM dispatches
-                               WHERE fate = 'waiting' AND bot = first.bot AND topic = first.topic)
+                               WHERE fate = 'waiting' AND bot = first.bot AND topic = first.topic
+                                 AND due_at <= $1)
                AND NOT EXISTS (
                    SELECT 1 FROM topics JOIN runs ON runs.agent_id = topics.agent_id
                    WHERE topics.bot = first.bot AND topics.topic = first.topic AND ended_at IS NULL
                      AND (NOT may_steer OR cancelled_at IS NOT NULL))
              ORDER BY received_at, delivery_id",
         );
-        let rows: Vec<(String, String, String, bool)> = query.fetch_all(&self.pool).await?;
-        let waiting = rows.into_iter().map(|(id, bot, topic, may_steer)| Waiting {
+        let rows: Vec<(String, String, String, bool, i64)> =
+            query.bind(now().as_microsecond()).fetch_all(&self.pool).await?;
+        let waiting = rows.into_iter().map(|(id, bot, topic, may_steer, folded)| Waiting {
             delivery: DeliveryId::new(id),
             bot,
             topic,
             may_steer,
+            folded: folded.unsigned_abs(),
         });
         Ok(waiting.collect())
     }
@@ -140,6 +148,9 @@ pub(crate) async fn consume(
     let consumed = consumed.bind(delivery.as_str()).bind(bot).bind(fate.as_str());
     let consumed = consumed.bind(agent.as_str()).bind(run.as_str());
     let consumed = consumed.execute(&mut **transaction).await?.rows_affected();
+    if consumed == 1 && !claim.takes_topic {
+        return Ok(());
+    }
 
     let claimed = sqlx::query(
         "INSERT INTO topics VALUES ($1, $2, $3, $4)

@@ -37,7 +37,7 @@ pub use self::artifacts::Artifact;
 pub use self::collect::Collected;
 pub use self::error::CloudError;
 pub use self::prepare::{MayUse, Order};
-pub use self::remote::Tokens;
+pub use self::remote::{PullRequestPage, Tokens};
 use self::remote::{Access, Address, Commits, Mirror, Repo, is_branch_name, is_ref_name};
 pub use self::results::{BeforePush, Save, Saved};
 pub use self::transfer::{Transfer, Upstream, pull};
@@ -123,6 +123,12 @@ impl Workspaces {
         let mirror = self.mirror(self.address(url)?)?;
         let refs = mirror.refs().await?;
         refs.default_branch.as_ref().map(drop).ok_or(CloudError::Empty(mirror.address.to_string()))
+    }
+
+    /// The commit at which a branch of the repository at `url` stands.
+    pub async fn head_of(&self, url: &str, branch: &str) -> Result<Option<String>> {
+        let refs = self.mirror(self.address(url)?)?.refs().await?;
+        Ok(refs.branch(branch).map(ToOwned::to_owned))
     }
 
     fn address(&self, url: &str) -> Result<Address> {

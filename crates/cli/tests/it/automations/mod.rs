@@ -1,5 +1,6 @@
 //! Bots on a server, from a delivery to its effects.
 
+mod autofix;
 mod budgets;
 mod channels;
 mod clock;
