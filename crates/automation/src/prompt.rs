@@ -56,6 +56,11 @@ fn tell(brief: &Brief, background: Vec<Part>) -> Vec<Part> {
     [Part::text(sections.join("\n\n"))].into_iter().chain(images).collect()
 }
 
+pub(crate) fn repeats(folded: u64) -> Option<Part> {
+    let text = format!("It is the last of {} such events, which share this run.", folded + 1);
+    (folded > 0).then(|| Part::text(text))
+}
+
 /// False if there were none.
 pub(crate) fn leave_out_images(prompt: &mut Vec<Part>) -> bool {
     let before = prompt.len();

@@ -84,7 +84,11 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
     let case = Case {
         origin: inbox.store().origin_of(&activity.marks, tag).await?,
         max_depth: inbox.engine.config().automations().max_depth,
-        repeat_pause: inbox.engine.config().automations().repeat_pause,
+        // An eval's turns follow each other at once, and each is meant to run.
+        repeat_pause: match inbox.mode.is_trial() {
+            true => std::time::Duration::ZERO,
+            false => inbox.engine.config().automations().repeat_pause,
+        },
         is_repeated: only.is_some(),
         activity: &activity,
         id: &id,

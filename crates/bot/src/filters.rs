@@ -4,7 +4,7 @@ use drover_protocol::{Activity, Trigger};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use regex::{Regex, RegexBuilder};
 
-use crate::Problems;
+use crate::{Problems, is_project};
 
 const MAX_REGEX_BYTES: usize = 1 << 20;
 
@@ -53,7 +53,7 @@ impl Filters {
 
     /// Why the activity does not pass, if it does not. What it lacks fails a filter that is set.
     pub fn mismatch(&self, activity: &Activity) -> Option<String> {
-        let Trigger { channels, authors, labels, keywords, when, .. } = &self.trigger;
+        let Trigger { channels, projects, authors, labels, keywords, when, .. } = &self.trigger;
         let (place, actor) = (activity.place.as_ref(), activity.actor.as_ref());
         let pull_request = activity.pull_request.as_ref();
         let is_place = |channel: &str| {
@@ -71,6 +71,10 @@ impl Filters {
         let branch = activity.branch.as_ref().or(pull_request.map(|it| &it.head_branch));
         let outcomes = [
             (any(channels, is_place), "the channel is not among its `channels`"),
+            (
+                any(projects, |project| place.is_some_and(|it| is_project(project, it))),
+                "the project is not among its `projects`",
+            ),
             (any(authors, is_actor), "the author is not among its `authors`"),
             (any(labels, has_label), "no label is among its `labels`"),
             (

@@ -8,7 +8,7 @@ use crate::problems::suggest;
 use crate::{Bot, Problems};
 
 /// Each with what it lets a bot do.
-pub(crate) const PURPOSES: [(&str, &str); 10] = [
+pub(crate) const PURPOSES: [(&str, &str); 13] = [
     ("comment_on_pr", "comment on a pull request or an issue"),
     ("review_pr", "post a review with inline comments"),
     ("dismiss_review", "dismiss a review; needs allow_approvals"),
@@ -18,6 +18,9 @@ pub(crate) const PURPOSES: [(&str, &str); 10] = [
     ("read_pr", "read a pull request's diff, threads and CI logs"),
     ("send_to_slack", "post in its `channels`"),
     ("read_slack", "read its `channels`"),
+    ("read_issue", "read an issue or incident of a tracker"),
+    ("comment_on_issue", "comment on an issue or incident of a tracker"),
+    ("update_issue", "change its status, assignee, priority or labels"),
     ("memory", "keep notes from one run to the next"),
 ];
 
@@ -41,6 +44,7 @@ impl Bot {
             "read_pr" => has_repository,
             // A reviewer pushes nothing.
             "create_pr" => has_repository && !is_in(&spec.extra_tools, "review_pr"),
+            "read_issue" => self.trackers().next().is_some(),
             "read_slack" => is_in(&spec.extra_tools, "send_to_slack"),
             _ => false,
         };

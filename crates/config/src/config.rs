@@ -124,7 +124,9 @@ impl Config {
         let keys = self.providers.iter().flat_map(ProviderEntry::secret_vars);
         let tokens = self.network.registries.iter().map(|entry| entry.pattern.token_env.as_str());
         let forges = self.server_tables.forges.secret_vars.iter().map(String::as_str);
-        let names: BTreeSet<_> = keys.chain(tokens).chain(forges).chain(OWN_SECRET_VARS).collect();
+        let trackers = self.server_tables.trackers.iter().flat_map(|it| it.secret_vars());
+        let services = forges.chain(trackers);
+        let names: BTreeSet<_> = keys.chain(tokens).chain(services).chain(OWN_SECRET_VARS).collect();
         names.into_iter().map(str::to_owned).collect()
     }
 

@@ -24,6 +24,8 @@ pub struct Activity {
     /// The repository, channel or project.
     pub place: Option<Place>,
     pub topic: Option<Topic>,
+    /// What the service knows the topic by, where a move to another place renames it.
+    pub lasting_id: Option<String>,
     pub pull_request: Option<PullRequest>,
     /// The comment or message itself, as the service names it.
     pub message_id: Option<String>,

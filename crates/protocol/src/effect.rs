@@ -50,6 +50,12 @@ pub enum Effect {
         topic: Topic,
         reviewers: Vec<String>,
     },
+    /// In a tracker.
+    UpdateIssue {
+        topic: Topic,
+        #[serde(flatten)]
+        change: IssueChange,
+    },
     OpenPullRequest {
         service: String,
         repo: String,
@@ -96,6 +102,7 @@ impl Effect {
             | Self::Review { topic, .. }
             | Self::DismissReview { topic, .. }
             | Self::ResolveThread { topic, .. }
+            | Self::UpdateIssue { topic, .. }
             | Self::RequestReviewers { topic, .. } => (&topic.service, &topic.place),
             Self::Message { service, channel, .. } | Self::Question { service, channel, .. } => {
                 (service, channel)
@@ -106,6 +113,17 @@ impl Effect {
             Self::Request { service, place, .. } => (service, place),
         }
     }
+}
+
+/// In the words that people use at the service. What is left out stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct IssueChange {
+    pub status: Option<String>,
+    pub assignee: Option<String>,
+    pub priority: Option<String>,
+    pub add_labels: Vec<String>,
+    pub remove_labels: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

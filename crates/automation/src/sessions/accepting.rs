@@ -62,6 +62,7 @@ async fn accept(
         may_steer: false,
         supersedes_waiting: false,
         supersedes_running: false,
+        fold: None,
         caused_by: message.caused_by.clone(),
         brief: json!(Brief {
             trigger: trigger.map_or(SESSION, String::as_str).to_owned(),

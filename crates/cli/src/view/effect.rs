@@ -36,6 +36,7 @@ pub(crate) fn describe_effect(effect: &Effect) -> String {
         Effect::RequestReviewers { topic, reviewers } => {
             format!("a request that {} review {}", reviewers.join(", "), number(topic))
         }
+        Effect::UpdateIssue { topic, .. } => format!("an update of {}", number(topic)),
         Effect::OpenPullRequest { repo, head, .. } => {
             format!("a pull request from {head} to {repo}")
         }
@@ -48,5 +49,9 @@ pub(crate) fn describe_effect(effect: &Effect) -> String {
 }
 
 fn number(topic: &Topic) -> String {
-    format!("{}#{}", topic.place, topic.id)
+    match topic.id.strip_prefix(&topic.place) {
+        // A tracker's own name for it, such as ENG-12.
+        Some(rest) if rest.starts_with('-') => topic.id.clone(),
+        _ => format!("{}#{}", topic.place, topic.id),
+    }
 }

@@ -39,6 +39,20 @@ impl Config {
         self
     }
 
+    #[must_use]
+    pub fn with_tracker_at(mut self, service: &'static str, api_url: &str) -> Self {
+        self.environment.set(TOKEN_VARIABLE, "stand-in");
+        self.server_tables.trackers.retain(|tracker| tracker.service != service);
+        self.server_tables.trackers.push(crate::TrackerSettings {
+            service,
+            api_url: api_url.to_owned(),
+            token_env: TOKEN_VARIABLE.into(),
+            webhook_secret_env: TOKEN_VARIABLE.into(),
+            account: "drover".into(),
+        });
+        self
+    }
+
     /// Every name is that of a model which is free and cannot be reached: the replies come from
     /// elsewhere.
     #[must_use]

@@ -139,3 +139,43 @@ fn the_limits_of_automations_have_defaults_and_cannot_be_zero() {
         assert_has(&explain(load(format!("[automations]\n{line}"), &[])), &["above 0"]);
     }
 }
+
+#[test]
+fn a_trackers_table_has_defaults_and_says_what_it_needs() {
+    let file = "[linear]\n[sentry]\norganization = \"acme\"\ntoken_env = \"ERRORS\"";
+    let config = load(file, &[]).unwrap();
+    assert_eq!(config.tracker("linear").unwrap().api_url, "https://api.linear.app");
+    assert!(config.tracker("jira").is_none());
+    for name in ["LINEAR_TOKEN", "LINEAR_WEBHOOK_SECRET", "ERRORS", "SENTRY_WEBHOOK_SECRET"] {
+        assert!(config.secret_vars().contains(&name.to_owned()), "{name}");
+    }
+    for (file, words) in [
+        ("[jira]\nemail = \"a@b.test\"", "has no `api_url`"),
+        ("[pagerduty]\nemial = \"a@b.test\"", "Did you mean `email`"),
+        ("[sentry]\norganization = \"../acme\"", "no space, colon or slash"),
+    ] {
+        assert_has(&explain(load(file, &[])), &[words]);
+    }
+}
+
+#[test]
+fn either_address_of_a_forge_follows_from_the_other() {
+    for (name, keys, api, git) in [
+        ("gitlab", "", "https://gitlab.com/api/v4", "https://gitlab.com"),
+        ("gitlab", "api_url = 'https://a.test/lab/api/v4/'", "https://a.test/lab/api/v4", "https://a.test/lab"),
+        ("bitbucket", "git_url = 'https://bitbucket.org'", "https://api.bitbucket.org/2.0", "https://bitbucket.org"),
+        ("gitea", "git_url = 'https://a.test/tea'", "https://a.test/tea/api/v1", "https://a.test/tea"),
+    ] {
+        let [token, secret] = ["TOKEN", "WEBHOOK_SECRET"].map(|it| format!("{}_{it}", name.to_uppercase()));
+        let config = load(&format!("[{name}]\n{keys}"), &[(&token, "its-token")]).unwrap();
+        let forge = config.forge(name).unwrap();
+        assert_eq!((&*forge.api_url, &*forge.git_url), (api, git));
+        assert!(config.secret_vars().contains(&token) && config.secret_vars().contains(&secret));
+        let repo = format!("{git}/acme/shop");
+        assert_eq!(config.git_credential(&repo).unwrap().token.expose(), "its-token");
+        assert_eq!(config.forge_at(&repo), Some(name));
+    }
+    for table in ["[gitea]", "[gitlab]\napi_url = 'https://a.test/other'"] {
+        assert_has(&load(table, &[]).unwrap_err().to_string(), &["git_url"]);
+    }
+}

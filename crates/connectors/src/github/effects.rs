@@ -75,7 +75,10 @@ pub(super) async fn find(
         Effect::Request { method, path, .. } => {
             Err(ServiceError::rejected(format!("GitHub does not tell of a past {method} {path}")))
         }
-        Effect::Message { .. } | Effect::Question { .. } | Effect::Push { .. } | Effect::UpdateIssue { .. } => Ok(None),
+        Effect::Message { .. }
+        | Effect::Question { .. }
+        | Effect::Push { .. }
+        | Effect::UpdateIssue { .. } => Ok(None),
     }
 }
 

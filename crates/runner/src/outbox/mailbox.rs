@@ -92,6 +92,8 @@ fn texts(effect: &mut Effect) -> Vec<&mut String> {
             findings.iter_mut().map(|finding| &mut finding.body).chain([body]).collect()
         }
         Effect::OpenPullRequest { title, body, .. } => vec![title, body],
+        // Jira makes a label of any word.
+        Effect::UpdateIssue { change, .. } => change.add_labels.iter_mut().collect(),
         Effect::Request { body, .. } => strings(body),
         Effect::ResolveThread { .. } | Effect::RequestReviewers { .. } => Vec::new(),
     }

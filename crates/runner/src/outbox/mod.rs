@@ -52,6 +52,7 @@ fn lane_of(effect: &Effect) -> String {
         | Effect::Review { topic, .. }
         | Effect::DismissReview { topic, .. }
         | Effect::ResolveThread { topic, .. }
+        | Effect::UpdateIssue { topic, .. }
         | Effect::RequestReviewers { topic, .. } => lane_of_topic(topic),
         Effect::Message { service, channel, .. } => format!("{service}:{channel}"),
         Effect::Question { service, approval_id, .. } => format!("{service}:{approval_id}"),

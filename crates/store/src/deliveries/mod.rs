@@ -3,12 +3,14 @@
 
 mod asking;
 mod bookmarks;
+mod folding;
 mod intake;
 mod listing;
 mod routing;
 mod waiting;
 
 pub use asking::{Asked, Asking};
+pub use folding::Fold;
 pub use intake::{NewDelivery, Sorted, StoredDelivery};
 pub use listing::{DeliveryFilter, DeliveryRecord, Dispatch};
 pub use routing::{Acceptance, Routed, Ruling};

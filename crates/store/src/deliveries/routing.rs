@@ -6,7 +6,7 @@ use serde_json::Value;
 use sqlx::Row;
 
 use super::asking::{Asking, UNDECIDED, ask};
-use super::{DeliveryState, Fate};
+use super::{DeliveryState, Fate, Fold};
 use crate::columns::{now, read_json, to_json};
 use crate::{Store, StoreError, Writing};
 
@@ -34,6 +34,7 @@ pub struct Acceptance {
     pub may_steer: bool,
     pub supersedes_waiting: bool,
     pub supersedes_running: bool,
+    pub fold: Option<Fold>,
     /// The run that brought it about, which it never supersedes.
     pub caused_by: Option<RunId>,
     pub brief: Value,
@@ -144,6 +145,9 @@ pub(super) async fn rule(
         Ruling::Accept(it) if repeat.is_none() => {
             supersede(transaction, id, bot, it, routed).await?;
             accept(transaction, id, bot, it).await?;
+            if let Some(fold) = &it.fold {
+                fold.apply(transaction, id, [bot, &it.topic], routed).await?;
+            }
         }
         Ruling::Ask(it) if repeat.is_none() => ask(transaction, id, bot, it).await?,
         _ => {}

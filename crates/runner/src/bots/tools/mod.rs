@@ -2,6 +2,7 @@
 
 mod chat;
 mod comment;
+mod issue;
 mod push;
 mod reach;
 mod read_pr;
@@ -64,15 +65,18 @@ impl Kit {
         let tool = |name| -> Option<Arc<dyn Tool>> {
             let kit = Arc::clone(&kit);
             Some(match name {
+                "comment_on_issue" => Arc::new(issue::CommentOnIssue(kit)),
                 "comment_on_pr" => Arc::new(comment::CommentOnPr(kit)),
                 "create_pr" => Arc::new(push::CreatePr(kit)),
                 "dismiss_review" => Arc::new(comment::DismissReview(kit)),
                 "push_to_pr" => Arc::new(push::PushToPr(kit)),
+                "read_issue" => Arc::new(issue::ReadIssue(kit)),
                 "read_pr" => Arc::new(read_pr::ReadPr(kit)),
                 "read_slack" => Arc::new(chat::ReadSlack(kit)),
                 "request_reviewers" => Arc::new(comment::RequestReviewers(kit)),
                 "review_pr" => Arc::new(review::ReviewPr(kit)),
                 "send_to_slack" => Arc::new(chat::SendToSlack(kit)),
+                "update_issue" => Arc::new(issue::UpdateIssue(kit)),
                 _ => return None,
             })
         };
