@@ -153,7 +153,7 @@ impl Http {
 }
 
 impl Intent {
-    fn in_doubt(self, cause: String) -> ServiceError {
+    pub(crate) fn in_doubt(self, cause: String) -> ServiceError {
         match self {
             Self::Read => ServiceError::unavailable(cause),
             Self::Write => ServiceError::Uncertain(cause),
@@ -190,6 +190,16 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
             number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
         Some(reset.saturating_sub(jiff::Timestamp::now().as_second().unsigned_abs()).max(1))
     };
+    let spent = |remaining, reset| number(reset).filter(|_| number(remaining) == Some(0));
+    // Sentry gives a time. PagerDuty gives the seconds until it, under a name that others use too.
+    let of_tracker = || {
+        let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        let reset = spent("x-sentry-rate-limit-remaining", "x-sentry-rate-limit-reset")
+            .or_else(|| spent("ratelimit-remaining", "ratelimit-reset"))?;
+        Some(if reset > 3600 { reset.saturating_sub(now) } else { reset }.max(1))
+    };
     // No limit lasts over an hour, whatever the two clocks say.
-    Some(Duration::from_secs(number("retry-after").or_else(until_reset)?.min(3600)))
+    Some(Duration::from_secs(
+        number("retry-after").or_else(until_reset).or_else(of_tracker)?.min(3600),
+    ))
 }
