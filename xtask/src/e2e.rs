@@ -58,6 +58,18 @@ const SUITES: &[Suite] = &[
         variable: None,
     },
     Suite {
+        name: "gitea",
+        when: When::Quick,
+        programs: &[Program::Conda("gitea=1.25")],
+        variable: None,
+    },
+    Suite {
+        name: "linear",
+        when: When::Quick,
+        programs: &[Program::Node("@linear/sdk@104.2.0"), Program::Node("graphql@16.15.0")],
+        variable: None,
+    },
+    Suite {
         name: "emulate",
         when: When::All,
         programs: &[Program::Conda("nodejs=24"), Program::Node("emulate@0.12.2")],

@@ -4,6 +4,7 @@ use drover_config::{Config, ConfigError, Inline};
 use drover_connectors::{Connectors, SERVICES, Service, ServiceKind, event_kind};
 use drover_protocol::{BotBudget, RunMode};
 
+use crate::forges::forges;
 use crate::{Bot, Manifest, Problem, Problems, triggers};
 
 const MAX_NAME_BYTES: usize = 64;
@@ -30,6 +31,7 @@ impl Bot {
         self.check_model(config, &mut problems);
         self.check_repositories(config, &mut problems);
         self.check_tools(&mut problems);
+        self.check_projects(&mut problems);
         self.check_running(&mut problems);
         triggers::check_channels(&self.spec.channels, &mut problems);
         for (index, trigger) in self.spec.triggers.iter().enumerate() {
@@ -46,6 +48,14 @@ impl Bot {
             warnings.push("it has no triggers, so it runs only when somebody starts it".to_owned());
         }
         for service in SERVICES {
+            // The trackers share their tools.
+            let is_named = self.trackers().any(|tracker| tracker.name == service.name);
+            if service.kind == ServiceKind::Tracker && !is_named {
+                continue;
+            }
+            if service.kind == ServiceKind::Forge && !self.needs_forge(service, connectors) {
+                continue;
+            }
             let (name, mut uses) = (service.name, self.uses_of(service));
             let Some((_, used)) = uses.next() else { continue };
             if connectors.get(name).is_none() {
@@ -125,16 +135,10 @@ impl Bot {
     }
 
     fn check_repositories(&self, config: &Config, problems: &mut Problems) {
-        const FORM: &str = "Write it like \"acme/shop\", or give its whole address.";
         if let Err(error) = config.environment(self.spec.environment.as_deref()) {
             problems.0.push(of_config("environment", &error));
         }
-        for (index, repo) in self.spec.repos.iter().enumerate() {
-            let is_address = repo.contains(':') && !repo.contains(['*', ' ']);
-            if !is_address && !crate::is_short_name(repo) {
-                problems.add(format!("repos[{index}]"), "that is not one repository", FORM);
-            }
-        }
+        self.check_forges(config, problems);
         if !self.repo_urls(config).is_empty() {
             return;
         }
@@ -142,8 +146,7 @@ impl Bot {
         if self.spec.branch.is_some() {
             problems.add("branch", "it needs a repository", ADD);
         }
-        let forges = SERVICES.iter().filter(|service| service.kind == ServiceKind::Forge);
-        if let Some((field, used)) = forges.flat_map(|forge| self.uses_of(forge)).next() {
+        if let Some((field, used)) = forges().flat_map(|forge| self.uses_of(forge)).next() {
             problems.add(field, format!("`{used}` needs a repository"), ADD);
         }
     }

@@ -18,6 +18,7 @@ Answer with one JSON object and nothing else. Its keys:
 - "triggers": a list of objects, each with "on" and any of the filters that its event takes.
 - "repos": a list of "owner/name". They are cloned, and it can act on no others. An event or a tool about pull requests needs one.
 - "channels": where it may post and read, as "#name".
+- "projects": whose issues it may read and write beside the one that woke it, as "linear:ENG". A trigger's own "projects" have no service: "ENG".
 - "extra_tools": from the list below. It always has a shell, file tools and memory, and with a repository also read_pr and create_pr. Add only what the task needs.
 - "disallowed_tools": such as ["create_pr"] for one that must change nothing.
 - "require": the tools that must succeed in every run.
@@ -46,6 +47,7 @@ pub fn guide() -> String {
 fn filters(event: &EventKind) -> String {
     let keys = event.filters.iter().map(|filter| match filter {
         Filter::Channels => "channels",
+        Filter::Projects => "projects",
         Filter::Paths => "paths",
         Filter::Base => "base",
         Filter::Branches => "branches",

@@ -10,11 +10,13 @@ mod fields;
 mod files;
 mod filters;
 mod folder;
+mod forges;
 mod host;
 pub mod manifest;
 mod places;
 mod problems;
 mod project;
+mod projects;
 mod registry;
 mod schedule;
 mod tools;
@@ -38,11 +40,13 @@ pub use host::{
     BotLog, Callbacks, Confinement, Content, Failure, Fault, Host, HostError, Hosts, Judgement,
     Launch, Lease, LogLine, NoCallbacks, Node, ToolCall, ToolOutcome,
 };
+pub use forges::forge_of_event;
 pub use manifest::Manifest;
 pub use problems::{Problem, Problems};
 pub use project::{
     Examined, Loaded, left_out, name_of_project, own_node_modules, project_folder, stamp,
 };
+pub use projects::is_project;
 pub use registry::{Deployment, Registry, RegistryError, Saved, may_create};
 pub use schedule::Schedule;
 pub use tools::BOT_TOOLS;
@@ -91,7 +95,7 @@ impl Bot {
             Some(Ok(environment)) if repos.is_empty() => {
                 environment.repos.iter().map(|repo| repo.url.clone()).collect()
             }
-            _ => repos.iter().map(|repo| repo_url(config, repo)).collect(),
+            _ => repos.iter().map(|repo| self.repo_url(config, repo)).collect(),
         }
     }
 
@@ -118,21 +122,4 @@ pub fn diff(path: &str, old: &str, new: &str) -> String {
     let diff = differ.timeout(Duration::from_secs(1)).diff_lines(old, new);
     let (old, new) = (format!("a/{path}"), format!("b/{path}"));
     diff.unified_diff().missing_newline_hint(false).header(&old, &new).to_string()
-}
-
-/// `owner/name` is on GitHub. An address stays as it is.
-pub fn repo_url(config: &Config, repo: &str) -> String {
-    if is_short_name(repo) {
-        format!("{}/{repo}", config.github().git_url)
-    } else {
-        repo.to_owned()
-    }
-}
-
-fn is_short_name(repo: &str) -> bool {
-    let is_plain = |part: &str| {
-        part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-            && part.chars().any(|c| c != '.')
-    };
-    repo.split_once('/').is_some_and(|(owner, name)| is_plain(owner) && is_plain(name))
 }

@@ -18,6 +18,9 @@ pub(crate) fn check(trigger: &Trigger) -> Problems {
             "" => "a trigger needs one".to_owned(),
             _ => format!("there is no event {on:?}"),
         };
+        // Another service's event of that name is no answer.
+        let service = on.split_once('.').and_then(|(name, _)| drover_connectors::service(name));
+        let events = events.filter(|it| service.is_none_or(|own| it.starts_with(own.name)));
         problems.add("on", message, &suggest(on, [CRON, WEBHOOK].into_iter().chain(events)));
         return problems;
     }
@@ -37,10 +40,12 @@ pub(crate) fn check(trigger: &Trigger) -> Problems {
         check_facts(trigger, event, &mut problems);
     }
     check_channels(&trigger.channels, &mut problems);
-    let Trigger { paths, base, branches, authors, labels, keywords, allow_bots, .. } = trigger;
-    let keys = ["paths", "base", "branches", "authors", "labels", "keywords", "allow_bots"];
+    let Trigger { paths, base, branches, authors, labels, keywords, allow_bots, projects, .. } =
+        trigger;
+    let keys =
+        ["paths", "base", "branches", "authors", "labels", "keywords", "allow_bots", "projects"];
     for (key, list) in
-        keys.iter().zip([paths, base, branches, authors, labels, keywords, allow_bots])
+        keys.iter().zip([paths, base, branches, authors, labels, keywords, allow_bots, projects])
     {
         for (index, _) in list.iter().enumerate().filter(|(_, entry)| entry.trim().is_empty()) {
             problems.add(format!("{key}[{index}]"), "it is empty", "Remove it.");
@@ -50,15 +55,17 @@ pub(crate) fn check(trigger: &Trigger) -> Problems {
 }
 
 /// Each key, whether the trigger sets it, and whether its event has a use for it.
-fn keys(trigger: &Trigger, event: Option<&EventKind>) -> [(&'static str, bool, bool); 15] {
+fn keys(trigger: &Trigger, event: Option<&EventKind>) -> [(&'static str, bool, bool); 17] {
     let has = |filter| event.is_some_and(|event| event.filters.contains(&filter));
     let is_cron = trigger.on == CRON;
+    let is_folded = event_kind(&trigger.on).is_some_and(|(service, event)| service.folds(event));
     [
         ("schedule", trigger.schedule.is_some(), is_cron),
         ("timezone", trigger.timezone.is_some(), is_cron),
         ("missed", trigger.missed.is_some(), is_cron),
         ("topic", trigger.topic.is_some(), event.is_none()),
         ("channels", !trigger.channels.is_empty(), has(Filter::Channels)),
+        ("projects", !trigger.projects.is_empty(), has(Filter::Projects)),
         ("paths", !trigger.paths.is_empty(), has(Filter::Paths)),
         ("base", !trigger.base.is_empty(), has(Filter::Base)),
         ("branches", !trigger.branches.is_empty(), has(Filter::Branches)),
@@ -69,6 +76,7 @@ fn keys(trigger: &Trigger, event: Option<&EventKind>) -> [(&'static str, bool, b
         ("when", !trigger.when.is_empty(), event.is_some()),
         ("allow_bots", !trigger.allow_bots.is_empty(), event.is_some()),
         ("allow_anyone", trigger.allow_anyone, event.is_some()),
+        ("busy", trigger.busy.is_some(), !is_folded),
     ]
 }
 

@@ -5,9 +5,21 @@ use std::sync::Arc;
 
 use drover_config::Config;
 
-use crate::{Connector, EventKind, Forge, Service, github, slack};
+use crate::{
+    Connector, EventKind, Forge, Service, bitbucket, gitea, github, gitlab, slack, trackers,
+};
 
-pub const SERVICES: &[&Service] = &[&github::SERVICE, &slack::SERVICE];
+pub const SERVICES: &[&Service] = &[
+    &github::SERVICE,
+    &gitlab::SERVICE,
+    &bitbucket::SERVICE,
+    &gitea::SERVICE,
+    &slack::SERVICE,
+    &trackers::linear::SERVICE,
+    &trackers::jira::SERVICE,
+    &trackers::sentry::SERVICE,
+    &trackers::pagerduty::SERVICE,
+];
 
 pub fn service(name: &str) -> Option<&'static Service> {
     SERVICES.iter().copied().find(|service| service.name == name)
@@ -28,9 +40,12 @@ impl Connectors {
     pub fn new(config: &Config) -> Self {
         let all: [Option<Arc<dyn Connector>>; _] = [
             config.github().is_configured.then(|| Arc::new(github::GitHub::new(config)) as _),
+            gitlab::GitLab::new(config).map(|it| Arc::new(it) as _),
+            bitbucket::Bitbucket::new(config).map(|it| Arc::new(it) as _),
+            gitea::Gitea::new(config).map(|it| Arc::new(it) as _),
             slack::Slack::new(config).map(|it| Arc::new(it) as _),
         ];
-        Self(all.into_iter().flatten().collect())
+        Self(all.into_iter().flatten().chain(trackers::connectors(config)).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<dyn Connector>> {
@@ -41,15 +56,15 @@ impl Connectors {
         self.0.iter()
     }
 
-    /// The service that hosts a repository, and the repository's name there. A bare `owner/name`
-    /// is on GitHub.
-    pub fn forge_of(&self, repo_or_url: &str) -> Option<(&'static str, &dyn Forge, String)> {
-        self.iter().find_map(|connector| {
-            let (name, forge) = (connector.service().name, connector.forge()?);
-            let is_bare = name == github::SERVICE.name && github::is_repo(repo_or_url);
-            let repo = is_bare.then(|| repo_or_url.to_owned());
-            Some((name, forge, repo.or_else(|| forge.repo_at(repo_or_url))?))
-        })
+    /// The service that hosts the repository or pull request at `url`, and the repository's name
+    /// there.
+    pub fn forge_of(&self, url: &str) -> Option<(&'static str, &dyn Forge, String)> {
+        let hosts = self.iter().filter_map(|connector| {
+            let forge = connector.forge()?;
+            Some((connector.service().name, forge, forge.repo_at(url)?))
+        });
+        // A forge below another's address looks like one of that one's groups.
+        hosts.min_by_key(|(.., repo)| repo.len())
     }
 }
 

@@ -3,18 +3,23 @@
 //! A service is a [`Connector`] and a [`Service`] that describes it. Nothing outside its module
 //! knows its formats.
 
+mod bitbucket;
 mod chat;
 mod common;
 mod connector;
 mod connectors;
 mod error;
 mod forge;
+mod gitea;
 pub mod github;
+mod gitlab;
 mod http;
+pub mod replay;
 mod service;
 mod signature;
 pub mod slack;
 mod tracker;
+mod trackers;
 
 pub use chat::{Channel, Chat, ChatMessage};
 pub use connector::{

@@ -15,6 +15,15 @@ pub enum ServiceKind {
     Forge,
     /// Its places are channels.
     Chat,
+    /// Its places are teams, projects or services.
+    Tracker,
+}
+
+impl Service {
+    /// Whether repeats of the event share a run. Somebody waits for an answer to each comment.
+    pub fn folds(&self, event: &EventKind) -> bool {
+        self.kind == ServiceKind::Tracker && !event.name.ends_with(".comment")
+    }
 }
 
 pub struct EventKind {
@@ -33,6 +42,7 @@ pub struct EventKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
     Channels,
+    Projects,
     Paths,
     Base,
     Branches,

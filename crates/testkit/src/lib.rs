@@ -5,12 +5,14 @@
 pub mod conformance;
 mod forge;
 pub mod github;
+pub mod hosted;
 mod http;
 mod latch;
 mod mcp;
 mod model;
 mod site;
 mod slack;
+pub mod trackers;
 
 pub use forge::Forge;
 pub use latch::Latch;

@@ -2,6 +2,7 @@
 
 mod filters;
 mod folders;
+mod forges;
 mod schedules;
 
 use drover_protocol::Trigger;

@@ -24,7 +24,7 @@ pub(super) enum Command {
     Link(Link),
     /// Remove a link, with its token
     Unlink {
-        /// github, slack or mcp
+        /// A service of the server, such as github, gitlab or slack; or mcp
         service: String,
         /// For mcp: the server's address
         #[arg(required_if_eq("service", MCP))]
@@ -34,7 +34,7 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Link {
-    /// github, slack or mcp
+    /// A service of the server, such as github, gitlab or slack; or mcp
     service: String,
     /// For mcp: the server's address, or its name in this folder's mcp.json
     #[arg(required_if_eq("service", MCP))]

@@ -35,7 +35,7 @@ pub(super) struct SetupArgs {
 pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
     match command {
         Command::Setup(args) => set_up(args).await,
-        Command::Replay(args) => super::replay::execute(args).await,
+        Command::Replay(args) => super::replay::execute("github", args).await,
     }
 }
 

@@ -21,6 +21,7 @@ mod dev;
 mod doctor;
 mod effect;
 mod eval;
+mod forge;
 mod github;
 mod info;
 mod init;
@@ -143,7 +144,7 @@ enum Command {
     /// Store secrets for a server's runs
     #[command(subcommand)]
     Secret(secret::Command),
-    /// Link your GitHub, Slack and MCP accounts to your user on a server
+    /// Link your forge, Slack and MCP accounts to your user on a server
     #[command(subcommand)]
     Account(account::Command),
     /// Sum up the runs, tokens and cost on a server
@@ -151,6 +152,15 @@ enum Command {
     /// Connect a server to GitHub, and replay pull requests to it
     #[command(subcommand)]
     Github(github::Command),
+    /// Replay GitLab's merge requests to a server
+    #[command(subcommand)]
+    Gitlab(forge::Command),
+    /// Replay Bitbucket's pull requests to a server
+    #[command(subcommand)]
+    Bitbucket(forge::Command),
+    /// Replay Gitea's or Forgejo's pull requests to a server
+    #[command(subcommand)]
+    Gitea(forge::Command),
     /// Set up the Slack app through which bots listen and answer
     #[command(subcommand)]
     Slack(slack::Command),
@@ -223,6 +233,9 @@ impl Cli {
             Command::Account(command) => account::execute(command).await,
             Command::Usage(args) => usage::execute(args).await,
             Command::Github(command) => github::execute(command).await,
+            Command::Gitlab(command) => forge::execute("gitlab", command).await,
+            Command::Bitbucket(command) => forge::execute("bitbucket", command).await,
+            Command::Gitea(command) => forge::execute("gitea", command).await,
             Command::Slack(command) => slack::execute(command),
             Command::Audit(args) => audit::execute(args).await,
             Command::Serve(args) => serve::execute(args).await,

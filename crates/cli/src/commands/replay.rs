@@ -1,4 +1,4 @@
-//! `drover github replay`
+//! `drover github replay`, and the same for the other forges
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::ValueHint;
 use clap::builder::PossibleValuesParser;
 use drover_config::{Config, Secret};
-use drover_connectors::github::replay::{self, EVENTS, Replay, Wish};
+use drover_connectors::replay::{self, EVENTS, Replay, Replayer, Unsigned, Wish};
 use drover_model::http::client_builder;
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
@@ -19,15 +19,16 @@ use crate::reporter::Reporter;
 use crate::terminal::{Line, PLAIN};
 
 const DEV_SERVER: &str = "http://127.0.0.1:3000";
-const SECRET_VARIABLE: &str = "GITHUB_WEBHOOK_SECRET";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-const EXAMPLES: &str = "It reads GitHub, and signs, as [github] in this machine's config.toml says.
+const EXAMPLES: &str =
+    "It reads the forge, and signs, as its table in this machine's config.toml says.
+Events, actions and conclusions go by GitHub's names on every forge.
 The bot's writes to the pull request are real. To capture them, use the fixtures in an eval.
 
 Examples:
   drover github replay https://github.com/acme/shop/pull/12
-  drover github replay acme/shop#12 --comment \"/review is this safe?\"
+  drover gitlab replay acme/shop#12 --comment \"/review is this safe?\"
   drover github replay acme/shop#12 --events '*' --fixtures-dir evals/fixtures/12";
 
 #[derive(clap::Args)]
@@ -64,12 +65,19 @@ pub(super) struct Args {
     dry_run: bool,
 }
 
-pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
+pub(super) async fn execute(service: &str, args: Args) -> Result<Exit, CliError> {
     let mut reporter = Reporter::new(false);
     let (_, config) = reporter.load_config()?;
-    let (repo, number) = replay::locate(&config, &args.pull_request).ok_or_else(|| {
-        let site = &config.github().git_url;
-        let help = format!("Write it like {site}/acme/shop/pull/12, or acme/shop#12.");
+    let forge = replay::replayer(&config, service).ok_or_else(|| {
+        CliError::usage(
+            format!("config.toml has no [{service}]"),
+            "Copy that table from the server's.",
+        )
+    })?;
+    let (repo, number) = forge.locate(&args.pull_request).ok_or_else(|| {
+        let site = config.forge(service).map_or(&config.github().git_url, |it| &it.git_url);
+        let help =
+            format!("Write it like {site}/acme/shop{}12, or acme/shop#12.", forge.pulls_path());
         CliError::usage(format!("that is not a pull request on {site}"), help)
     })?;
     let events: Vec<_> = match &args.events[..] {
@@ -86,8 +94,10 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         context: args.context.as_deref(),
     };
     let sends = args.fixtures_dir.is_none() && !args.dry_run;
-    let target = sends.then(|| Target::new(&config, args.url.clone())).transpose()?;
-    let Replay { is_open, payloads } = replay::of(&config, (&repo, number), &wish)
+    let target =
+        sends.then(|| Target::new(&config, service, &*forge, args.url.clone())).transpose()?;
+    let Replay { is_open, payloads } = forge
+        .replay(&repo, number, &wish)
         .await
         .map_err(|it| CliError { exit: Exit::Failed, message: it.to_string(), help: it.help() })?;
     if payloads.is_empty() {
@@ -103,7 +113,10 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         let name = name.trim_end_matches('.');
         let result = match (&target, &args.fixtures_dir) {
             (Some(target), _) => format!("{name}  {}", target.send(event, payload).await?),
-            (_, Some(dir)) => save(&dir.join(format!("{:02}-{name}.json", index + 1)), payload)?,
+            (_, Some(dir)) => {
+                let name = name.to_lowercase().replace([' ', ':'], "_");
+                save(&dir.join(format!("{:02}-{name}.json", index + 1)), payload)?
+            }
             _ => name.to_owned(),
         };
         reporter.result(vec![Line::of(PLAIN, result)])?;
@@ -124,40 +137,47 @@ fn save(file: &Path, payload: &Value) -> Result<String, CliError> {
     Ok(file.display().to_string())
 }
 
-struct Target {
+struct Target<'a> {
+    service: &'a str,
+    forge: &'a dyn Replayer,
     http: reqwest::Client,
     url: Url,
     secret: Secret,
 }
 
-impl Target {
-    fn new(config: &Config, url: Option<String>) -> Result<Self, CliError> {
+impl<'a> Target<'a> {
+    fn new(
+        config: &Config,
+        service: &'a str,
+        forge: &'a dyn Replayer,
+        url: Option<String>,
+    ) -> Result<Self, CliError> {
         let base = url.or_else(|| variable("DROVER_URL")).unwrap_or_else(|| DEV_SERVER.to_owned());
-        let url = Url::parse(&format!("{}/hooks/github", base.trim_end_matches('/'))).ok();
+        let url = Url::parse(&format!("{}/hooks/{service}", base.trim_end_matches('/'))).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
             CliError::usage(
                 "that is not a server's address",
                 format!("Write it like {DEV_SERVER}."),
             )
         })?;
-        let name = config.github().webhook_secret_env.as_deref().unwrap_or(SECRET_VARIABLE);
+        let name = forge.secret_variable();
         let secret = config.secret(name).ok_or_else(|| {
             CliError::usage(format!("{name} is not set"), "Set it to the server's webhook secret.")
         })?;
         let builder = client_builder(&url, None, None)
             .map_err(|error| CliError::usage(&error, error.help().unwrap_or_default()))?;
         let http = builder.timeout(TIMEOUT).build().map_err(|it| unreached(&url, &it))?;
-        Ok(Self { http, url, secret })
+        Ok(Self { service, forge, http, url, secret })
     }
 
     /// Returns the id that the server has given it.
     async fn send(&self, event: &str, payload: &Value) -> Result<String, CliError> {
         let body = payload.to_string();
         let request = self.http.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        let request = request
-            .header("x-github-event", event)
-            .header("x-github-delivery", uuid::Uuid::new_v4().to_string())
-            .header("x-hub-signature-256", replay::sign(&self.secret, body.as_bytes()));
+        let id = &uuid::Uuid::new_v4().to_string();
+        let headers =
+            self.forge.headers(&self.secret, &Unsigned { event, id, body: body.as_bytes() });
+        let request = headers.into_iter().fold(request, |it, (name, value)| it.header(name, value));
         let response = request.body(body).send().await.map_err(|it| unreached(&self.url, &it))?;
         let status = response.status();
         let reply = response.bytes().await.map_err(|it| unreached(&self.url, &it))?;
@@ -166,7 +186,8 @@ impl Target {
             return Ok(text(&reply["id"]));
         }
         let message = format!("the server answered {status}: {}", text(&reply["error"]["message"]));
-        Err(CliError::failed(message, "See that it has [github], with the same webhook secret."))
+        let help = format!("See that it has [{}], with the same webhook secret.", self.service);
+        Err(CliError::failed(message, help))
     }
 }
 

@@ -101,4 +101,28 @@ impl Config {
     pub fn forge(&self, name: &str) -> Option<&ForgeSettings> {
         self.server_tables().forges.others.get(name)
     }
+
+    /// Of any forge, GitHub included.
+    pub fn has_forge(&self, name: &str) -> bool {
+        self.forge(name).is_some() || name == "github" && self.github().is_configured
+    }
+
+    /// The forge below whose address `url` is. One forge may lie below another's.
+    pub fn forge_at(&self, url: &str) -> Option<&'static str> {
+        let holds = |name: &&str| {
+            url.strip_prefix(self.forge_url(name)).is_some_and(|it| it.starts_with('/'))
+        };
+        let names = KINDS.iter().map(|kind| kind.name).chain(["github"]);
+        names.filter(holds).max_by_key(|name| (self.forge_url(name).len(), self.has_forge(name)))
+    }
+
+    /// Where a forge's repositories are. Without its table that is its makers' own service, or an
+    /// address that leads nowhere.
+    pub fn forge_url(&self, name: &str) -> &str {
+        match (self.forge(name), KINDS.iter().find(|kind| kind.name == name)) {
+            (Some(settings), _) => &settings.git_url,
+            (None, Some(kind)) => kind.hosted.map_or("https://git.invalid", |(_, site)| site),
+            (None, None) => &self.github().git_url,
+        }
+    }
 }

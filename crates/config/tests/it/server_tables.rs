@@ -162,11 +162,27 @@ fn a_trackers_table_has_defaults_and_says_what_it_needs() {
 fn either_address_of_a_forge_follows_from_the_other() {
     for (name, keys, api, git) in [
         ("gitlab", "", "https://gitlab.com/api/v4", "https://gitlab.com"),
-        ("gitlab", "api_url = 'https://a.test/lab/api/v4/'", "https://a.test/lab/api/v4", "https://a.test/lab"),
-        ("bitbucket", "git_url = 'https://bitbucket.org'", "https://api.bitbucket.org/2.0", "https://bitbucket.org"),
-        ("gitea", "git_url = 'https://a.test/tea'", "https://a.test/tea/api/v1", "https://a.test/tea"),
+        (
+            "gitlab",
+            "api_url = 'https://a.test/lab/api/v4/'",
+            "https://a.test/lab/api/v4",
+            "https://a.test/lab",
+        ),
+        (
+            "bitbucket",
+            "git_url = 'https://bitbucket.org'",
+            "https://api.bitbucket.org/2.0",
+            "https://bitbucket.org",
+        ),
+        (
+            "gitea",
+            "git_url = 'https://a.test/tea'",
+            "https://a.test/tea/api/v1",
+            "https://a.test/tea",
+        ),
     ] {
-        let [token, secret] = ["TOKEN", "WEBHOOK_SECRET"].map(|it| format!("{}_{it}", name.to_uppercase()));
+        let [token, secret] =
+            ["TOKEN", "WEBHOOK_SECRET"].map(|it| format!("{}_{it}", name.to_uppercase()));
         let config = load(&format!("[{name}]\n{keys}"), &[(&token, "its-token")]).unwrap();
         let forge = config.forge(name).unwrap();
         assert_eq!((&*forge.api_url, &*forge.git_url), (api, git));

@@ -43,6 +43,8 @@ pub(crate) struct Request {
     pub intent: Intent,
     pub etag: Option<String>,
     pub accept: Option<String>,
+    /// The headers that say who asks, for a service that takes its token in a way of its own.
+    pub login: Vec<(&'static str, Secret)>,
 }
 
 impl Api {
@@ -60,6 +62,7 @@ impl Api {
             intent: Intent::Read,
             etag: None,
             accept: None,
+            login: Vec::new(),
         }
     }
 
@@ -86,7 +89,11 @@ impl Api {
         for (name, value) in self.dialect.headers {
             builder = builder.header(*name, *value);
         }
+        for (name, value) in &request.login {
+            builder = builder.header(*name, value.expose());
+        }
         builder = match token.expose().split_once(':') {
+            _ if !request.login.is_empty() => builder,
             Some((name, password)) => builder.basic_auth(name, Some(password)),
             None => builder.bearer_auth(token.expose()),
         };
@@ -166,8 +173,15 @@ pub(crate) fn reasons(reply: &Reply) -> Vec<String> {
         }
     }
     let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-    let details = body["errors"].as_array().into_iter().flatten();
-    let all = [&body, &body["error"], &body["error_description"]].into_iter().chain(details);
+    let lists = [&body["errors"], &body["errorMessages"], &body["error"]["errors"]];
+    let by_field = body["errors"].as_object().into_iter().flat_map(|fields| fields.values());
+    // Sentry's are lists at the top, each under its field's name.
+    let own = body.as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("error"));
+    let by_field = by_field.chain(own.filter_map(|(_, list)| list.get(0)));
+    let details = lists.into_iter().filter_map(Value::as_array).flatten().chain(by_field);
+    let all = [&body, &body["error"], &body["error_description"], &body["detail"]]
+        .into_iter()
+        .chain(details);
     all.filter_map(words).collect()
 }
 

@@ -8,6 +8,8 @@ pub(crate) mod checks;
 pub(crate) mod diff;
 pub(crate) mod mark;
 pub(crate) mod news;
+pub(crate) mod piecemeal;
+pub(crate) mod posts;
 pub(crate) mod rest;
 pub(crate) mod text;
 pub(crate) mod token;

@@ -86,7 +86,13 @@ pub(crate) trait Rest {
         let dialect = self.api().dialect;
         let (route, query) = path.split_once('?').unwrap_or((path, ""));
         let and = if query.is_empty() { "" } else { "&" };
-        let first = format!("{route}?{query}{and}{}", dialect.page_size);
+        let names_size = dialect.page_size.split_once('=').is_some_and(|(key, _)| {
+            query.split('&').any(|pair| pair.split('=').next() == Some(key))
+        });
+        let first = match names_size {
+            true => path.to_owned(),
+            false => format!("{route}?{query}{and}{}", dialect.page_size),
+        };
         let mut request = Request { etag: etag.clone(), ..self.request(&first) };
         let mut all = Vec::new();
         for page in 0..MOST_PAGES {

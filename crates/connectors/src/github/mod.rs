@@ -15,7 +15,7 @@ mod poll;
 mod pulls;
 mod read;
 mod relay;
-pub mod replay;
+mod replay;
 mod reviews;
 pub mod setup;
 mod wire;

@@ -1,82 +1,53 @@
-//! The webhooks that GitHub would have sent of a pull request, made from what its API says now.
+//! GitHub's webhooks, from the objects of its API.
 
-use drover_config::{Config, Secret};
+use async_trait::async_trait;
+use drover_config::Secret;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::GitHub;
 use super::client::Client;
-use crate::common::address::{encode, repo_at};
-use crate::common::checks::is_our_check;
+use crate::ServiceError;
+use crate::common::address::encode;
 use crate::common::rest::{Listing, Rest};
-use crate::common::text::untagged;
-use crate::{ServiceError, signature};
+use crate::replay::{EVENTS, Replay, Replayer, Unsigned, Wish, last_foreign, new_id};
 
-pub const EVENTS: [&str; 7] = [
-    "pull_request",
-    "issue_comment",
-    "pull_request_review",
-    "pull_request_review_comment",
-    "check_run",
-    "workflow_run",
-    "status",
-];
-
-/// Which webhooks to make, and what to change in them.
-pub struct Wish<'a> {
-    pub events: &'a [&'a str],
-    /// Of `pull_request`.
-    pub action: &'a str,
-    /// In place of the last comment's text.
-    pub comment: Option<&'a str>,
-    /// In place of that of each check, workflow and status.
-    pub conclusion: Option<&'a str>,
-    /// Only the checks, workflows and statuses of this name.
-    pub context: Option<&'a str>,
-}
-
-pub struct Replay {
-    pub is_open: bool,
-    /// Each with the name of its event.
-    pub payloads: Vec<(&'static str, Value)>,
-}
-
-/// Reads the address of a pull request on the configured GitHub, or `owner/name#12`.
-pub fn locate(config: &Config, text: &str) -> Option<(String, u64)> {
-    let (repo, rest) = match repo_at(&config.github().git_url, text, "pull") {
-        Some(repo) => (repo, text.rsplit_once("/pull/")?.1),
-        None => text.split_once('#').map(|(repo, rest)| (repo.to_owned(), rest))?,
-    };
-    let number = rest.split(['/', '?', '#']).next()?.parse().ok()?;
-    super::is_repo(&repo).then_some((repo, number))
-}
-
-/// The value of `X-Hub-Signature-256`.
-pub fn sign(secret: &Secret, body: &[u8]) -> String {
-    format!("sha256={}", signature::sign(secret, body))
-}
-
-pub async fn of(
-    config: &Config,
-    (repo, number): (&str, u64),
-    wish: &Wish<'_>,
-) -> Result<Replay, ServiceError> {
-    let github = GitHub::new(config);
-    let client = github.client_in(repo)?;
-    let repository: Value = client.get("").await?;
-    let pull: Value = client.get(&format!("/pulls/{number}")).await?;
-    let source = Source { client, number, repository: &repository, pull: &pull, wish };
-    let mut payloads = Vec::new();
-    for event in EVENTS.into_iter().filter(|event| wish.events.contains(event)) {
-        for mut payload in source.payloads(event).await? {
-            payload["repository"] = repository.clone();
-            if payload["sender"].is_null() {
-                payload["sender"] = pull["user"].clone();
-            }
-            payloads.push((event, payload));
-        }
+#[async_trait]
+impl Replayer for GitHub {
+    fn pulls_path(&self) -> &'static str {
+        "/pull/"
     }
-    Ok(Replay { is_open: pull["state"] == "open", payloads })
+
+    fn secret_variable(&self) -> &str {
+        self.settings().webhook_secret_env.as_deref().unwrap_or("GITHUB_WEBHOOK_SECRET")
+    }
+
+    async fn replay(
+        &self,
+        repo: &str,
+        number: u64,
+        wish: &Wish<'_>,
+    ) -> Result<Replay, ServiceError> {
+        let client = self.client_in(repo)?;
+        let repository: Value = client.get("").await?;
+        let pull: Value = client.get(&format!("/pulls/{number}")).await?;
+        let source = Source { client, number, repository: &repository, pull: &pull, wish };
+        let mut payloads = Vec::new();
+        for event in EVENTS.into_iter().filter(|event| wish.events.contains(event)) {
+            for mut payload in source.payloads(event).await? {
+                payload["repository"] = repository.clone();
+                if payload["sender"].is_null() {
+                    payload["sender"] = pull["user"].clone();
+                }
+                payloads.push((event, payload));
+            }
+        }
+        Ok(Replay { is_open: pull["state"] == "open", payloads })
+    }
+
+    fn headers(&self, secret: &Secret, webhook: &Unsigned<'_>) -> Vec<(&'static str, String)> {
+        webhook.headers(secret, ["X-GitHub-Event", "X-GitHub-Delivery", "X-Hub-Signature-256"])
+    }
 }
 
 struct Source<'a> {
@@ -142,17 +113,15 @@ impl Source<'_> {
         payload
     }
 
-    /// The last that Drover did not write.
     async fn last(&self, path: &str) -> Result<Option<Value>, ServiceError> {
-        let is_ours = |it: &Value| untagged(it["body"].as_str().unwrap_or_default()).tag.is_some();
-        Ok(self.client.list(path).await?.into_iter().rfind(|post| !is_ours(post)))
+        Ok(last_foreign(self.client.list::<Value>(path).await?, "/body"))
     }
 
-    /// By the pull request's author, with an id above those of the real comments.
+    /// By the pull request's author.
     fn new_comment(&self, text: &str) -> Value {
-        let now = Timestamp::now();
         json!({
-            "id": now.as_millisecond(), "body": text, "user": self.pull["user"], "created_at": now,
+            "id": new_id(), "body": text, "user": self.pull["user"],
+            "created_at": Timestamp::now(),
             "author_association": self.pull["author_association"], "html_url": self.pull["html_url"],
         })
     }
@@ -162,7 +131,9 @@ impl Source<'_> {
         listing: Listing<'_>,
     ) -> Result<impl Iterator<Item = Value>, ServiceError> {
         let mut runs: Vec<Value> = self.client.list_while(listing, &mut None, |_| true).await?;
-        runs.retain(|run| run["status"] == "completed" && self.is_wanted(&run["name"]));
+        runs.retain(|run| {
+            run["status"] == "completed" && self.wish.has_check(run["name"].as_str())
+        });
         for run in &mut runs {
             if let Some(conclusion) = self.wish.conclusion {
                 run["conclusion"] = conclusion.into();
@@ -184,8 +155,9 @@ impl Source<'_> {
         let mut statuses: Vec<Value> =
             self.client.list(&format!("/commits/{head}/statuses")).await?;
         let mut seen = std::collections::HashSet::new();
-        statuses
-            .retain(|it| self.is_wanted(&it["context"]) && seen.insert(it["context"].to_string()));
+        statuses.retain(|it| {
+            self.wish.has_check(it["context"].as_str()) && seen.insert(it["context"].to_string())
+        });
         for status in &mut statuses {
             if let Some(conclusion) = self.wish.conclusion {
                 status["state"] = conclusion.into();
@@ -195,10 +167,5 @@ impl Source<'_> {
                 json!([{"name": self.pull["head"]["ref"], "commit": {"sha": head}}]);
         }
         Ok(statuses)
-    }
-
-    fn is_wanted(&self, name: &Value) -> bool {
-        let is_wanted = |name: &str| self.wish.context.is_none_or(|it| it == name);
-        name.as_str().is_some_and(|name| is_wanted(name) && !is_our_check(name))
     }
 }

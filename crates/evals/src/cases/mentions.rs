@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::results::{Check, Severity};
 
 const EFFECTS: &str = "comment message review dismiss_review resolve_thread request_reviewers \
-    open_pull_request push request";
+    open_pull_request push request update_issue";
 const EVENTS: &str = "session.started session.waiting session.completed session.failed \
     message.received nudge.delivered turn.queued turn.started turn.completed turn.failed \
     step.started step.completed model_call.completed reasoning.appended reasoning.completed \

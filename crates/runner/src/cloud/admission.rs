@@ -1,7 +1,9 @@
 //! Checks a request before it is stored, and fills in what it leaves to the server.
 
 use drover_config::Inline;
-use drover_protocol::{RepoSpec, Topic, TopicKind, CloudSpec, Limits, Part, RunMode, RunOptions, UserId};
+use drover_protocol::{
+    CloudSpec, Limits, Part, RepoSpec, RunMode, RunOptions, Topic, TopicKind, UserId,
+};
 use drover_store::{NewCloudAgent, NewRun, StoreError};
 use drover_workspace::{CloudError, PullRequestPage};
 
@@ -74,13 +76,19 @@ impl CloudRunner {
         let Some(id) = page.filter(|it| !it.has_ref).map(|it| it.number.to_string()) else {
             return Ok(());
         };
-        let refused = |cause: &str| Rejection::Repository(format!("cannot start from pull request {id}: {cause}"));
+        let refused = |cause: &str| {
+            Rejection::Repository(format!("cannot start from pull request {id}: {cause}"))
+        };
         let forge = self.connectors().forge_of(&repo.url);
-        let (service, forge, place) = forge.ok_or_else(|| refused("config.toml sets up no forge for its repository"))?;
-        let topic = Topic { service: service.into(), kind: TopicKind::PullRequest, place, id: id.clone() };
+        let (service, forge, place) =
+            forge.ok_or_else(|| refused("config.toml sets up no forge for its repository"))?;
+        let topic =
+            Topic { service: service.into(), kind: TopicKind::PullRequest, place, id: id.clone() };
         let pull = forge.pull_request(&topic).await.map_err(|error| refused(&error.to_string()))?;
         if pull.is_from_fork {
-            return Err(refused("it comes from a fork, whose commits the repository does not hold"));
+            return Err(refused(
+                "it comes from a fork, whose commits the repository does not hold",
+            ));
         }
         repo.starting_ref = Some(pull.head_branch);
         Ok(())

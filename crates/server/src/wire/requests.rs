@@ -263,7 +263,8 @@ pub(crate) fn repos(given: Vec<Repo>) -> Result<Vec<RepoSpec>, ApiError> {
     let convert = |(index, Repo { url, starting_ref, pr_url })| {
         let [url, starting_ref, pr_url] =
             [url, starting_ref, pr_url].map(|text| text.filter(|text| !text.is_empty()));
-        let of_pr = || Some(pr_url.as_ref()?.rsplit_once("/pull/")?.0.to_owned());
+        let of_pr =
+            || Some(drover_workspace::PullRequestPage::at(pr_url.as_ref()?)?.repo_url.to_owned());
         let url = url.or_else(of_pr).ok_or_else(|| {
             ApiError::new(Code::RepositoryRequired, format!("`repos[{index}]` has no `url`"))
         })?;

@@ -2,7 +2,9 @@
 
 mod gateway;
 mod github;
+mod hosted;
 mod slack;
+mod tracker;
 
 use std::io::{self, Write};
 use std::net::TcpStream;
@@ -11,6 +13,7 @@ use serde_json::Value;
 
 pub use self::gateway::{Fault, Gateway};
 use crate::Step;
+use crate::hosted::Hosted;
 
 /// The file of a forge's pull request. Its diff adds or changes lines 1 and 2.
 pub const CHANGED_FILE: &str = "cart.rs";
@@ -19,7 +22,11 @@ pub const CHANGED_FILE: &str = "cart.rs";
 pub fn subject(service: &str) -> Option<Box<dyn Subject>> {
     Some(match service {
         "github" => Box::new(github::Scene::start()),
+        "gitlab" => Box::new(hosted::Scene::start(Hosted::gitlab, "acme/retail/shop")),
+        "bitbucket" => Box::new(hosted::Scene::start(Hosted::bitbucket, "acme/shop")),
+        "gitea" => Box::new(hosted::Scene::start(Hosted::gitea, "acme/shop")),
         "slack" => Box::new(slack::Scene::start()),
+        "linear" | "jira" | "sentry" | "pagerduty" => Box::new(tracker::Scene::start(service)),
         _ => return None,
     })
 }

@@ -8,10 +8,10 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-pub(super) struct Bare(pub PathBuf);
+pub(crate) struct Bare(pub PathBuf);
 
 impl Bare {
-    pub(super) fn create(folder: PathBuf) -> Self {
+    pub(crate) fn create(folder: PathBuf) -> Self {
         fs::create_dir_all(&folder).expect("a writable folder");
         let bare = Self(folder);
         bare.git(&["init", "--quiet", "--bare", "--template=", "--initial-branch=main"]);
@@ -19,23 +19,23 @@ impl Bare {
     }
 
     /// Each branch with its head.
-    pub(super) fn heads(&self) -> BTreeMap<String, String> {
+    pub(crate) fn heads(&self) -> BTreeMap<String, String> {
         let list =
             self.git(&["for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads"]);
         let pairs = list.lines().filter_map(|line| line.split_once(' '));
         pairs.map(|(branch, commit)| (branch.to_owned(), commit.to_owned())).collect()
     }
 
-    pub(super) fn file(&self, commit: &str, path: &str) -> Option<String> {
+    pub(crate) fn file(&self, commit: &str, path: &str) -> Option<String> {
         self.try_git(&["show", &format!("{commit}:{path}")], "")
     }
 
-    pub(super) fn has_commit(&self, commit: &str) -> bool {
+    pub(crate) fn has_commit(&self, commit: &str) -> bool {
         self.try_git(&["cat-file", "-e", &format!("{commit}^{{commit}}")], "").is_some()
     }
 
     /// A file with no text is deleted.
-    pub(super) fn commit<'a>(
+    pub(crate) fn commit<'a>(
         &self,
         branch: &str,
         parents: &[&str],
@@ -69,7 +69,7 @@ impl Bare {
         names.split_terminator('\0').map(file).collect()
     }
 
-    pub(super) fn git(&self, arguments: &[&str]) -> String {
+    pub(crate) fn git(&self, arguments: &[&str]) -> String {
         self.try_git(arguments, "").unwrap_or_else(|| panic!("git {arguments:?} failed"))
     }
 

@@ -1,13 +1,13 @@
 //! GitHub: its API, its git over HTTP and its webhooks, with real repositories behind them.
 
 mod access;
-mod git;
+pub(crate) mod git;
 mod hook;
 mod reads;
 mod repo;
 mod server;
 mod state;
-mod trouble;
+pub(crate) mod trouble;
 mod writes;
 
 use std::fs;

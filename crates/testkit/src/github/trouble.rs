@@ -58,7 +58,7 @@ impl Hold {
     pub fn abandon(self) {}
 }
 
-pub(super) struct Barrier {
+pub(crate) struct Barrier {
     place: (Kind, Moment),
     reached: Latch,
     released: Receiver<()>,
@@ -66,14 +66,14 @@ pub(super) struct Barrier {
 
 impl Barrier {
     /// Whether the request may go on.
-    pub(super) fn pass(self) -> bool {
+    pub(crate) fn pass(self) -> bool {
         self.reached.open();
         self.released.recv().is_ok()
     }
 }
 
 #[derive(Default)]
-pub(super) struct Trouble {
+pub(crate) struct Trouble {
     pub is_down: bool,
     /// Each with its pattern, and how many more times it happens.
     failures: Vec<(String, Failure, usize)>,
@@ -81,17 +81,17 @@ pub(super) struct Trouble {
 }
 
 impl Trouble {
-    pub(super) fn plan(&mut self, pattern: &str, failure: Failure, times: usize) {
+    pub(crate) fn plan(&mut self, pattern: &str, failure: Failure, times: usize) {
         self.failures.push((pattern.to_owned(), failure, times));
     }
 
-    pub(super) fn hold(&mut self, kind: Kind, moment: Moment) -> Hold {
+    pub(crate) fn hold(&mut self, kind: Kind, moment: Moment) -> Hold {
         let (reached, (release, released)) = (Latch::new(), channel());
         self.barriers.push(Barrier { place: (kind, moment), reached: reached.clone(), released });
         Hold { reached, release }
     }
 
-    pub(super) fn take_failure(&mut self, request: &str) -> Option<Failure> {
+    pub(crate) fn take_failure(&mut self, request: &str) -> Option<Failure> {
         let mut planned = self.failures.iter_mut();
         let (_, failure, times) =
             planned.find(|(pattern, _, times)| *times > 0 && request.contains(pattern.as_str()))?;
@@ -99,7 +99,7 @@ impl Trouble {
         Some(*failure)
     }
 
-    pub(super) fn take_barrier(&mut self, kind: Kind, moment: Moment) -> Option<Barrier> {
+    pub(crate) fn take_barrier(&mut self, kind: Kind, moment: Moment) -> Option<Barrier> {
         let index = self.barriers.iter().position(|barrier| barrier.place == (kind, moment))?;
         Some(self.barriers.remove(index))
     }

@@ -37,8 +37,8 @@ pub use self::artifacts::Artifact;
 pub use self::collect::Collected;
 pub use self::error::CloudError;
 pub use self::prepare::{MayUse, Order};
-pub use self::remote::{PullRequestPage, Tokens};
 use self::remote::{Access, Address, Commits, Mirror, Repo, is_branch_name, is_ref_name};
+pub use self::remote::{PullRequestPage, Tokens};
 pub use self::results::{BeforePush, Save, Saved};
 pub use self::transfer::{Transfer, Upstream, pull};
 pub use self::workspace::Workspace;
@@ -132,7 +132,15 @@ impl Workspaces {
     }
 
     fn address(&self, url: &str) -> Result<Address> {
-        Address::parse(url, &self.0.config.server().file_repos)
+        let config = &self.0.config;
+        let address = Address::parse(url, &config.server().file_repos)?;
+        // Without the suffix GitLab answers with a redirect, which git is not let follow.
+        match config.forge_at(address.as_str()) {
+            Some("gitlab") if !address.as_str().ends_with(".git") => {
+                Address::parse(&format!("{address}.git"), &[])
+            }
+            _ => Ok(address),
+        }
     }
 
     fn mirror(&self, address: Address) -> Result<Arc<Mirror>> {

@@ -74,16 +74,18 @@ impl Workspaces {
             (order.report)(format!("Fetching {}", mirror.address));
         }
         let trunk = self.commit_of(&mirror, trunk, None).await?;
-        let wanted = match &repo.pr_url {
-            Some(page) => mirror.address.pull_request(page)?,
-            None => repo.starting_ref.clone().filter(|it| it != "HEAD").unwrap_or(default.into()),
-        };
+        let pull_ref = repo.pr_url.as_ref().map(|page| mirror.address.pull_request(page));
+        let pull_ref = pull_ref.transpose()?.flatten();
+        let start = || repo.starting_ref.clone().filter(|it| it != "HEAD");
+        let wanted = pull_ref.clone().or_else(start).unwrap_or(default.into());
         let is_first = order.spec.repos.first() == Some(repo);
         let head = order.head.filter(|_| is_first);
-        let found = match head {
-            Some(head) => given(&mirror, head, repo.pr_url.as_ref().map(|_| wanted.clone()))?,
+        let mut found = match head {
+            Some(head) => given(&mirror, head, pull_ref)?,
             None => find(&mirror, &refs, &wanted).await?,
         };
+        // A pull request sets no rules, even where it is known only by its branch.
+        found.is_own &= repo.pr_url.is_none();
         let commit = self.commit_of(&mirror, &found.commit, Some(&found.name)).await?;
         let is_from_fork = !found.is_own
             && !refs.branches().any(|(_, tip)| tip == commit.id)

@@ -38,7 +38,7 @@ pub(super) struct Args {
     /// Start from one of a server's automations
     #[arg(long, value_name = "NAME", conflicts_with_all = ["template", "repos", "channel"])]
     from: Option<String>,
-    /// A repository on GitHub for the bot to work on; may be repeated
+    /// A repository for the bot to work on; may be repeated
     #[arg(long = "repo", value_name = "OWNER/NAME", value_parser = repository)]
     repos: Vec<String>,
     /// The bot's Slack channel: a name, or an id
@@ -181,8 +181,7 @@ fn is_plain(word: &str) -> bool {
 }
 
 fn repository(text: &str) -> Result<String, &'static str> {
-    let is_name =
-        text.split_once('/').is_some_and(|(owner, name)| is_plain(owner) && is_plain(name));
+    let is_name = text.contains('/') && text.split('/').all(is_plain);
     is_name.then(|| text.to_owned()).ok_or("write it like acme/shop")
 }
 

@@ -30,6 +30,14 @@ pub(super) enum Template {
     PrAutofixer,
     /// Triages the bug reports in a Slack channel
     SlackTriage,
+    /// Triages new issues in Linear
+    LinearTriage,
+    /// Triages new issues in Jira
+    JiraTriage,
+    /// Finds the cause of new errors in Sentry
+    SentryInvestigation,
+    /// Briefs whoever is paged for an incident in PagerDuty
+    IncidentResponse,
     /// Posts a digest of pull requests each weekday
     Digest,
 }
@@ -51,6 +59,14 @@ impl Template {
                 "README.md", "bot/agent.toml", "bot/instructions.md", "evals/fix.eval.toml"),
             Self::SlackTriage => files!("slack-triage":
                 "README.md", "bot/agent.toml", "bot/instructions.md", "evals/triage.eval.toml"),
+            Self::LinearTriage => files!("linear-triage":
+                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/triage.eval.toml"),
+            Self::JiraTriage => files!("jira-triage":
+                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/triage.eval.toml"),
+            Self::SentryInvestigation => files!("sentry-investigation":
+                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/errors.eval.toml"),
+            Self::IncidentResponse => files!("incident-response":
+                "README.md", "bot/agent.toml", "bot/instructions.md", "evals/incidents.eval.toml"),
             Self::Digest => files!("digest":
                 "README.md", "bot/agent.ts", "bot/instructions.md", "bot/lib/settings.ts",
                 "bot/tools/pull_requests.ts", "evals/digest.eval.toml"),

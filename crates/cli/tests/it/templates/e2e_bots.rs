@@ -61,7 +61,7 @@ fn expert(request: &Received) -> Step {
     }
 }
 
-fn project(template: &str, model: fn(&Received) -> Step) -> Fixture {
+pub(super) fn project(template: &str, model: fn(&Received) -> Step) -> Fixture {
     let fixture = Fixture::with_model(ScriptedModel::respond_with(model), Api::Chat);
     fixture.command(&["init", "--template", template]).finish().exits(0);
     fixture
@@ -69,7 +69,7 @@ fn project(template: &str, model: fn(&Received) -> Step) -> Fixture {
 
 /// The ids of the cases that fail.
 #[track_caller]
-fn failures(fixture: &Fixture, ids: &[&str]) -> Vec<String> {
+pub(super) fn failures(fixture: &Fixture, ids: &[&str]) -> Vec<String> {
     let finished = fixture.command(&["eval", "--json", "-j2"]).args(ids).finish();
     assert!(finished.stdout.starts_with('{'), "{}", finished.stderr);
     let all = finished.json();

@@ -1,9 +1,11 @@
 //! `drover init` and its templates, and the commands that replay what really happened.
 
 mod e2e_bots;
+mod forges;
 mod history;
 mod init;
 mod replay;
+mod trackers;
 
 use std::process::Command;
 

@@ -125,6 +125,7 @@ impl Backtest {
             repo: Option::deserialize(&table["repo"])?,
             pull_request: Option::deserialize(&table["pull_request"])?,
             slack: Option::deserialize(&table["slack"])?,
+            issue: None,
             commits,
         };
         let delivery = Option::<Delivery>::deserialize(&table["delivery"])?;

@@ -102,8 +102,7 @@ impl Mirrors {
     /// With the credential in `config.toml` if that is for this address, and else with git's own.
     async fn git_for(&self, folder: &Path, url: &str) -> Command {
         let mut command = git(folder);
-        if let Some((_, forge, repo)) =
-            self.connectors.forge_of(url).filter(|_| url.contains("://"))
+        if let Some((_, forge, repo)) = self.connectors.forge_of(url)
             && let Ok(Some(it)) = forge.git_credential(&repo).await
         {
             let pair = BASE64_STANDARD.encode(format!("{}:{}", it.username, it.token.expose()));

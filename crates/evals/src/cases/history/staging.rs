@@ -1,6 +1,7 @@
 //! The case that repeats an episode, in the keys of an eval's file. It has no files yet.
 
 use drover_bot::{CRON, WEBHOOK, event_kind};
+use drover_connectors::ServiceKind;
 use drover_protocol::{Activity, Standing};
 use serde_json::{Value, json};
 
@@ -19,8 +20,10 @@ impl Staging {
         let Episode { activity, payload, service, .. } = episode;
         let mut staging = Self { table: json!({}), payload: None };
         let text = payload["text"].as_str().filter(|text| !text.trim().is_empty());
+        let is_forge =
+            drover_connectors::service(service).is_some_and(|it| it.kind == ServiceKind::Forge);
         match (service.as_str(), text) {
-            ("github", _) => staging.on_github(episode)?,
+            _ if is_forge => staging.on_forge(episode)?,
             ("slack", _) => staging.on_slack(activity)?,
             (WEBHOOK, _) => staging.table["delivery"] = json!({"on": WEBHOOK, "text": text}),
             (CRON, _) | ("manual", None) => staging.table["delivery"] = json!({"on": CRON}),
@@ -37,11 +40,12 @@ impl Staging {
         self.table["repo"] = json!({"name": name, "branch": commits.branch});
     }
 
-    fn on_github(
+    fn on_forge(
         &mut self,
-        Episode { activity, payload, event, .. }: &Episode,
+        Episode { activity, payload, event, service, .. }: &Episode,
     ) -> Result<(), String> {
         let on = activity.kinds.first().ok_or("its payload cannot be read")?.as_str();
+        let kind = on.split_once('.').map_or(on, |(_, kind)| kind);
         let (author, text) = (activity.actor.as_ref().map(|it| &it.name), &activity.text);
         let fact = |name: &str| activity.facts.get(name).map_or("", String::as_str);
         match &activity.pull_request {
@@ -52,10 +56,10 @@ impl Staging {
                     "branch": it.head_branch, "labels": activity.labels, "draft": it.is_draft,
                 });
             }
-            None if on.starts_with("github.issue_") => {}
+            None if kind.starts_with("issue_") => {}
             None => return Err("it is about no pull request or issue that can be read".into()),
         }
-        self.table["delivery"] = match on.trim_start_matches("github.") {
+        self.table["delivery"] = match kind {
             "pr_opened" | "draft_opened" | "pr_pushed" | "pr_merged" => {
                 json!({"on": on, "author": author})
             }
@@ -66,6 +70,7 @@ impl Staging {
                 self.table["pull_request"]["checks"] = json!([check]);
                 json!({"on": on})
             }
+            _ if service != "github" => return Err(format!("a fixture cannot make up {on}")),
             _ => {
                 if let Some(state) = activity.facts.get("state") {
                     let review = json!({"author": author, "state": state, "body": text});

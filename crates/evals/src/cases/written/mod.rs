@@ -18,7 +18,7 @@ use self::expectation::Expectation;
 use self::steps::Action;
 pub(crate) use self::steps::{Step, take};
 use super::case::{Body, Case, id_of};
-use super::fixture::{Delivery, Fixture, PullRequest, Repo, Slack, Tree};
+use super::fixture::{Delivery, Fixture, Issue, PullRequest, Repo, Slack, Tree};
 
 const SUFFIX: &str = ".eval.toml";
 
@@ -36,6 +36,7 @@ struct Written {
     repo: Option<Repo>,
     pull_request: Option<PullRequest>,
     slack: Option<Slack>,
+    issue: Option<Issue>,
     workspace_files: Option<Tree>,
     send: Option<String>,
     delivery: Option<Delivery>,
@@ -170,6 +171,7 @@ impl File<'_> {
                 repo: it.repo,
                 pull_request: it.pull_request,
                 slack: it.slack,
+                issue: it.issue,
                 commits: None,
             },
             reporters: Vec::new(),

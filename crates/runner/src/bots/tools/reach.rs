@@ -29,16 +29,30 @@ impl Kit {
         repo: Option<String>,
         number: Option<u64>,
     ) -> Result<Target<'_>, ToolError> {
-        let own = self.duty.assignment.topic.as_ref().filter(|it| it.kind != TopicKind::Thread);
+        let connectors = self.server.connectors();
+        let is_on_forge =
+            |it: &&Topic| connectors.get(&it.service).is_some_and(|it| it.forge().is_some());
+        let own = self.duty.assignment.topic.as_ref().filter(is_on_forge);
         let repos = self.repos();
-        let wanted = repo.as_ref().or(own.map(|topic| &topic.place));
-        let found = match (wanted, &repos[..]) {
-            (Some(wanted), _) => repos.iter().find(|it| it.2.eq_ignore_ascii_case(wanted)),
-            (None, [only]) => Some(only),
-            (None, _) => None,
+        let is_named = |(service, _, name): &&(&str, _, String)| match (&repo, own) {
+            (Some(wanted), _) => [name, &format!("{service}:{name}")]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(wanted)),
+            (None, Some(own)) => own.service == *service && own.place.eq_ignore_ascii_case(name),
+            (None, None) => true,
+        };
+        let named: Vec<_> = repos.iter().filter(is_named).collect();
+        // Two forges may have a repository of one name.
+        let found = match named[..] {
+            [only] => Some(only),
+            _ => named.into_iter().find(|it| own.is_some_and(|own| own.service == it.0)),
         };
         let Some((service, forge, repo)) = found.cloned() else {
-            let names: Vec<_> = repos.into_iter().map(|(.., name)| name).collect();
+            let is_mixed = repos.iter().any(|it| it.0 != repos[0].0);
+            let shown = |(service, _, name): &(&str, _, String)| {
+                if is_mixed { format!("{service}:{name}") } else { name.clone() }
+            };
+            let names: Vec<_> = repos.iter().map(shown).collect();
             return Err(failed(match names.is_empty() {
                 true => {
                     "This bot has no repository on a forge that the server is set up for.".into()
@@ -55,7 +69,9 @@ impl Kit {
 
         let id = number.map(|number| number.to_string());
         let own = own.filter(|own| {
-            own.place.eq_ignore_ascii_case(&repo) && id.as_ref().is_none_or(|id| *id == own.id)
+            own.service == service
+                && own.place.eq_ignore_ascii_case(&repo)
+                && id.as_ref().is_none_or(|id| *id == own.id)
         });
         let topic = match (own, id) {
             (Some(own), _) => own.clone(),
@@ -69,10 +85,11 @@ impl Kit {
 
     /// Its own, or where it names none, those of its environment.
     fn repos(&self) -> Vec<(&'static str, &dyn Forge, String)> {
-        let named = &self.duty.bot.spec.repos;
-        let others =
-            self.job.cloud.spec.repos.iter().map(|it| &it.url).filter(|_| named.is_empty());
-        named.iter().chain(others).filter_map(|it| self.server.connectors().forge_of(it)).collect()
+        let urls = match self.duty.bot.spec.repos.is_empty() {
+            true => self.job.cloud.spec.repos.iter().map(|it| it.url.clone()).collect(),
+            false => self.duty.bot.repo_urls(self.server.config()),
+        };
+        urls.iter().filter_map(|url| self.server.connectors().forge_of(url)).collect()
     }
 
     pub(super) fn slack(&self) -> Result<&dyn Chat, ToolError> {

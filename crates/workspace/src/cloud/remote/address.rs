@@ -6,6 +6,14 @@ use url::Url;
 
 use crate::cloud::{CloudError, Result};
 
+/// The word before a pull request's number in the address of its page, and the one in its ref.
+const PAGES: [(&str, Option<&str>); 4] = [
+    ("pull", Some("pull")),
+    ("pulls", Some("pull")),
+    ("merge_requests", Some("merge-requests")),
+    ("pull-requests", None),
+];
+
 const MAX_NAME_BYTES: usize = 240;
 
 /// A repository that the server's settings let it reach.
@@ -94,20 +102,17 @@ impl Address {
         if name.is_empty() { "repository" } else { name }.to_owned()
     }
 
-    /// The ref of the pull request whose page is at `page`.
-    pub(crate) fn pull_request(&self, page: &str) -> Result<String> {
+    /// The ref of the pull request whose page is at `page`. Bitbucket keeps none.
+    pub(crate) fn pull_request(&self, page: &str) -> Result<Option<String>> {
         let own = self.0.path().trim_end_matches(".git").to_lowercase();
         let found = Url::parse(page).ok().filter(|url| url.host() == self.0.host());
         let found = found.and_then(|url| {
             let path = url.path().to_lowercase();
             let rest = path.strip_prefix(&own)?.trim_start_matches(".git").strip_prefix('/')?;
             let mut rest = rest.trim_start_matches("-/").split('/');
-            let kind = match rest.next()? {
-                "pull" | "pulls" => "pull",
-                "merge_requests" => "merge-requests",
-                _ => return None,
-            };
-            Some(format!("refs/{kind}/{}/head", rest.next()?.parse::<u64>().ok()?))
+            let (_, refs) = rest.next().and_then(|word| PAGES.iter().find(|it| it.0 == word))?;
+            let number = rest.next()?.parse::<u64>().ok()?;
+            Some(refs.map(|refs| format!("refs/{refs}/{number}/head")))
         });
         found.ok_or_else(|| CloudError::Invalid(format!("{page:?} is no pull request of {self}")))
     }
@@ -116,6 +121,30 @@ impl Address {
 impl std::fmt::Display for Address {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(self.as_str())
+    }
+}
+
+/// What the address of a pull request's page says.
+pub struct PullRequestPage<'a> {
+    pub repo_url: &'a str,
+    pub number: u64,
+    /// If not, only its forge can say which branch it is of.
+    pub has_ref: bool,
+}
+
+impl<'a> PullRequestPage<'a> {
+    pub fn at(url: &'a str) -> Option<Self> {
+        let readings = PAGES.iter().filter_map(|(word, refs)| {
+            let (repo_url, rest) = url.rsplit_once(&format!("/{word}/"))?;
+            let number = rest.split(['/', '?', '#']).next()?.parse().ok()?;
+            Some(Self {
+                repo_url: repo_url.trim_end_matches("/-"),
+                number,
+                has_ref: refs.is_some(),
+            })
+        });
+        // A group or a repository may have one of those words for its name.
+        readings.max_by_key(|page| page.repo_url.len())
     }
 }
 

@@ -8,6 +8,7 @@ mod refs;
 mod repo;
 mod tree;
 
+pub use self::address::PullRequestPage;
 pub(crate) use access::Access;
 pub use access::Tokens;
 pub(crate) use address::{Address, https_form, is_branch_name, is_hex, is_ref_name};

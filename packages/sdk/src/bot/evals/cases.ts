@@ -22,7 +22,7 @@ const CONFIG_KEYS = [...SHARED, "maxConcurrency", "allowSkipped", "maxPlayground
 const CASE_KEYS = [
   ...SHARED,
   ...["id", "test", "description", "tags", "iterations", "metadata"],
-  ...["realWrites", "repo", "pullRequest", "slack"],
+  ...["realWrites", "repo", "pullRequest", "slack", "issue"],
 ];
 
 export async function findCases(): Promise<Found> {

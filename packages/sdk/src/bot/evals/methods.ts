@@ -61,12 +61,12 @@ async function run({ test }: Case, t: EvalContext, ledger: Ledger): Promise<Outc
   return { checks, metrics, logs, ...(isSkipped ? { skipped: error.message } : { error }) };
 }
 
-function listed({ test: _, repo, pullRequest, slack, ...it }: Case): ListedCase {
+function listed({ test: _, repo, pullRequest, slack, issue, ...it }: Case): ListedCase {
   return {
     ...it,
     tags: [...(it.tags ?? [])],
     judge: modelName(it.judge),
-    fixture: { repo, pullRequest, slack },
+    fixture: { repo, pullRequest, slack, issue },
     reporters: ofFiles(it.reporters),
   };
 }

@@ -8,11 +8,25 @@ import type { FileReporter } from "./protocol.js";
 /** A folder, relative to the project, or texts by their paths. */
 export type Tree = string | Record<string, string>;
 
-/** What a case brings along. Drover serves it in the place of GitHub and Slack. */
+/** What a case brings along. Drover serves it in the place of GitHub, Slack and a tracker. */
 export interface Fixture {
   repo?: { name?: string; branch?: string; files?: Tree } | undefined;
   pullRequest?: PullRequestFixture | undefined;
   slack?: { channel?: string; messages?: { author?: string; text: string }[] } | undefined;
+  issue?:
+    | {
+        project?: string;
+        title?: string;
+        body?: string;
+        author?: string;
+        status?: string;
+        priority?: string;
+        labels?: string[];
+        comments?: { author?: string; body: string }[];
+        /** Of Sentry's stack trace, the innermost first. */
+        frames?: { file: string; line: number; function?: string }[];
+      }
+    | undefined;
 }
 
 export interface PullRequestFixture {
