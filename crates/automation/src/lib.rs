@@ -12,6 +12,7 @@
 //! | `launch` | gives it to the topic's agent, once that can take it |
 
 mod arrivals;
+mod autofix;
 mod automations;
 mod code;
 mod cron;
@@ -38,6 +39,7 @@ mod stats;
 mod testing;
 
 pub use arrivals::Received;
+pub use autofix::autofix_name;
 pub use automations::Automations;
 pub use code::{RouteRequest, RouteResponse};
 pub use error::AutomationError;

@@ -126,7 +126,9 @@ impl Config {
         let forges = self.server_tables.forges.secret_vars.iter().map(String::as_str);
         let oidc = self.server().oidc.as_ref().and_then(|it| it.client_secret_env.as_deref());
         let tokens = tokens.chain(oidc);
-        let names: BTreeSet<_> = keys.chain(tokens).chain(forges).chain(OWN_SECRET_VARS).collect();
+        let trackers = self.server_tables.trackers.iter().flat_map(|it| it.secret_vars());
+        let services = forges.chain(trackers);
+        let names: BTreeSet<_> = keys.chain(tokens).chain(services).chain(OWN_SECRET_VARS).collect();
         names.into_iter().map(str::to_owned).collect()
     }
 

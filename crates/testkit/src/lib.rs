@@ -2,8 +2,10 @@
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
+pub mod conformance;
 mod forge;
 pub mod github;
+pub mod hosted;
 mod http;
 mod latch;
 mod mcp;
@@ -11,6 +13,7 @@ mod model;
 mod oidc;
 mod site;
 mod slack;
+pub mod trackers;
 
 pub use forge::Forge;
 pub use latch::Latch;

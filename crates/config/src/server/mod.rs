@@ -1,6 +1,7 @@
 //! What only a server reads: its tables of `config.toml`, and its view of a run's project files.
 
 mod automations;
+mod forge;
 mod forges;
 mod github;
 mod inline;
@@ -8,8 +9,10 @@ mod machine;
 mod oidc;
 mod slack;
 mod table;
+mod trackers;
 
 pub use automations::AutomationSettings;
+pub use forge::ForgeSettings;
 pub(crate) use forges::Forges;
 pub use forges::GitCredential;
 pub use github::{GitHubApp, GitHubSettings};
@@ -18,6 +21,7 @@ pub use machine::{DiskChoice, MachineSettings, Resources};
 pub use oidc::OidcSettings;
 pub use slack::SlackSettings;
 pub use table::{LogFormat, ServerSettings};
+pub use trackers::TrackerSettings;
 
 use std::path::{Path, PathBuf};
 
@@ -36,6 +40,7 @@ pub(crate) struct ServerTables {
     automations: AutomationSettings,
     environments: Vec<MachineSettings>,
     pub forges: Forges,
+    pub trackers: Vec<TrackerSettings>,
 }
 
 /// What the tables' readers share.
@@ -86,7 +91,8 @@ impl ServerTables {
         if !environments.iter().any(|environment| environment.name == DEFAULT_ENVIRONMENT) {
             environments.insert(0, MachineSettings::plain(DEFAULT_ENVIRONMENT.into(), network));
         }
-        Ok(Self { server, automations, environments, forges: Forges::read(root, reading)? })
+        let trackers = TrackerSettings::read_all(root, reading)?;
+        Ok(Self { server, automations, environments, forges: Forges::read(root, reading)?, trackers })
     }
 }
 

@@ -21,6 +21,14 @@ pub(super) enum Template {
     PrAutofixer,
     /// Triages the bug reports in a Slack channel
     SlackTriage,
+    /// Triages new issues in Linear
+    LinearTriage,
+    /// Triages new issues in Jira
+    JiraTriage,
+    /// Finds the cause of new errors in Sentry
+    SentryInvestigation,
+    /// Briefs whoever is paged for an incident in PagerDuty
+    IncidentResponse,
     /// Posts a digest of pull requests each weekday
     Digest,
 }
