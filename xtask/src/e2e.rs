@@ -76,6 +76,17 @@ const SUITES: &[Suite] = &[
         variable: Some(SHARED),
     },
     Suite { name: "lfs", when: When::All, programs: &[Program::Debian("git-lfs")], variable: None },
+    Suite {
+        name: "images",
+        when: When::All,
+        programs: &[
+            Program::Debian("runc"),
+            Program::Debian("buildah"),
+            Program::Debian("podman"),
+            Program::Debian("busybox-static"),
+        ],
+        variable: None,
+    },
     Suite { name: "bots", when: When::Quick, programs: &[], variable: None },
     Suite { name: "disk", when: When::Quick, programs: &[], variable: None },
     Suite { name: "stalls", when: When::All, programs: &[], variable: None },

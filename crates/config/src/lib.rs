@@ -63,8 +63,9 @@ pub use sandbox::{ReadBoundary, SandboxKind, SandboxPolicy};
 pub use scripts::Script;
 pub use secret::Secret;
 pub use server::{
-    AutomationSettings, DiskChoice, GitCredential, GitHubApp, GitHubSettings, Inline, LogFormat,
-    MachineSettings, Resources, SANDBOX_HOME, ServerSettings, SlackSettings,
+    AutomationSettings, DiskChoice, GitCredential, GitHubApp, GitHubSettings, ImageBuilder,
+    ImageSettings, ImageUse, Inline, LogFormat, MachineSettings, Resources, SANDBOX_HOME,
+    ServerSettings, SlackSettings, VmSettings, is_image_name,
 };
 pub use settings::Settings;
 pub use source::{decode_text, read_text_file};

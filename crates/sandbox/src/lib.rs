@@ -20,10 +20,12 @@ mod mux;
 mod paths;
 mod plan;
 mod process;
+mod programs;
 mod sandbox;
 mod spawn;
 mod spec;
 mod wire;
+mod workshop;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -33,12 +35,13 @@ pub use error::{FileError, SandboxError};
 pub use files::{Entry, EntryKind, Excerpt, Expect, Listing, Match, Search};
 pub use helper::run_if_helper;
 pub use job::{Captured, Exit, Job, JobReport};
-pub use machine::{Machine, SERVER_WORKSPACE, check_server};
+pub use machine::{Image, Machine, SERVER_WORKSPACE, check_server};
 pub use mux::Stream;
 pub use process::{Command, Output, Process};
 pub use sandbox::{Probe, Sandbox, probe};
 pub use spawn::expect_many;
 pub use spec::{Local, Spec};
+pub use workshop::Workshop;
 
 /// Calls [`run_if_helper`] before `main`, for test binaries, whose `main` is not theirs to write.
 #[macro_export]

@@ -24,6 +24,23 @@ pub struct Machine {
     pub resources: Resources,
 }
 
+/// An unpacked image, to be shown in place of the system's folders.
+#[derive(Clone)]
+pub struct Image {
+    pub root: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    /// Whether commands change `root` itself. Otherwise their changes are kept with their temporary
+    /// files, and no other sandbox sees them.
+    pub is_draft: bool,
+}
+
+impl Image {
+    /// The lines that its `/etc` needs for the user as whom commands run, by absolute path.
+    pub fn account_files() -> Vec<(PathBuf, String)> {
+        crate::plan::server::own_files()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct OnServer {
     pub(crate) machine: Arc<Machine>,
@@ -32,6 +49,7 @@ pub(crate) struct OnServer {
     /// Folders of the host's, each with the place at which it is shown.
     pub(crate) shown: Vec<(PathBuf, PathBuf)>,
     pub(crate) is_teams: bool,
+    pub(crate) image: Option<Arc<Image>>,
 }
 
 impl Spec {
@@ -50,6 +68,7 @@ impl Spec {
             allowance: Arc::default(),
             shown: Vec::new(),
             is_teams: false,
+            image: None,
         });
         spec
     }
@@ -62,12 +81,21 @@ impl Spec {
         self
     }
 
+    /// On a server, commands get the image's programs and variables, and not the host's.
+    pub fn image(mut self, image: Image) -> Self {
+        if let Some(server) = &mut self.server {
+            server.image = Some(Arc::new(image));
+        }
+        self
+    }
+
     /// On a server, a companion for the team's hooks and MCP servers, apart from the repository's.
     ///
     /// It can read `folders`, and gets none of the run's variables, by which a user could steer it.
+    /// For the same reason it does not get the image.
     pub fn team_companion(mut self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
         if let Some(server) = &mut self.server {
-            server.is_teams = true;
+            (server.is_teams, server.image) = (true, None);
         }
         self.companion(&[]).readable(folders)
     }

@@ -1,5 +1,6 @@
 //! Starts the best sandbox that the machine gives.
 
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use tokio::sync::OnceCell;
 use crate::link::{self, Link};
 use crate::mux::Mux;
 use crate::plan::{self, Isolation, Plan};
+use crate::programs::Programs;
 use crate::wire::Started;
 use crate::{Egress, SandboxError, Spec, Stream};
 
@@ -33,6 +35,14 @@ pub struct Sandbox {
     warnings: Vec<String>,
     workspace: PathBuf,
     temp: PathBuf,
+    programs: Programs,
+}
+
+/// A helper that is ready.
+pub(crate) struct Launched {
+    link: Link,
+    level: SandboxLevel,
+    warnings: Vec<String>,
 }
 
 /// What this machine gives.
@@ -46,7 +56,8 @@ pub struct Probe {
 /// Starts an empty sandbox and ends it again. It creates no files.
 pub async fn probe() -> Result<Probe, SandboxError> {
     let empty = |isolation| async move {
-        Sandbox::launch(&Plan { isolation, ..Plan::default() }, Vec::new(), &[], None).await
+        let plan = Plan { isolation, ..Plan::default() };
+        Ok(Sandbox::launch(&plan, &[], None).await?.into_sandbox(&plan))
     };
     let sandbox = Sandbox::best_of(empty).await?;
     sandbox.shutdown().await;
@@ -59,7 +70,7 @@ impl Sandbox {
         let spec = Arc::new(spec);
         let start_with = |isolation| Self::start_with(spec.clone(), isolation);
         if spec.server.is_some() {
-            return Self::full(start_with(Isolation::Namespaces).await);
+            return start_with(Isolation::Namespaces).await;
         }
         if spec.asks_for_confinement() && !spec.is_turned_off_by_policy() {
             return Self::best_of(start_with).await;
@@ -82,6 +93,7 @@ impl Sandbox {
             warnings,
             workspace: plan.workspace.clone(),
             temp: plan.temp.clone(),
+            programs: Programs::of(&plan),
             on_demand: Some((plan, spec)),
         })
     }
@@ -95,9 +107,9 @@ impl Sandbox {
     pub(crate) async fn mux(&self) -> Result<Arc<Mux>, SandboxError> {
         let launch = async || {
             let Some((plan, spec)) = &self.on_demand else { return Ok(None) };
-            let started = Self::full(Self::launch_for(spec, plan, Vec::new()).await)?;
-            self.late_warnings.get_or_init(|| started.warnings);
-            Ok::<_, SandboxError>(started.link.into_inner().flatten())
+            let Launched { link, warnings, .. } = Self::launch_for(spec, plan).await?;
+            self.late_warnings.get_or_init(|| warnings);
+            Ok::<_, SandboxError>(Some(link))
         };
         let link = self.link.get_or_try_init(launch).await?;
         link.as_ref().map(|link| link.mux.clone()).ok_or(SandboxError::Ended)
@@ -106,18 +118,8 @@ impl Sandbox {
     pub(crate) async fn probe_for_server() -> Result<(), SandboxError> {
         let inside = Some(plan::server::Inside::default());
         let plan = Plan { isolation: Isolation::Namespaces, inside, ..Plan::default() };
-        Self::full(Self::launch(&plan, Vec::new(), &[], None).await)?.shutdown().await;
+        Launched::full(Self::launch(&plan, &[], None).await)?.link.shutdown().await;
         Ok(())
-    }
-
-    fn full(started: Result<Self, SandboxError>) -> Result<Self, SandboxError> {
-        match started {
-            Ok(sandbox) if sandbox.level != SandboxLevel::Full => {
-                Err(SandboxError::NotFull("its kernel has no Landlock".into()))
-            }
-            Err(SandboxError::Unavailable(cause)) => Err(SandboxError::NotFull(cause)),
-            started => started,
-        }
     }
 
     async fn best_of<F>(start_with: impl Fn(Isolation) -> F) -> Result<Self, SandboxError>
@@ -149,50 +151,23 @@ impl Sandbox {
 
     async fn start_with(spec: Arc<Spec>, isolation: Isolation) -> Result<Self, SandboxError> {
         let (plan, warnings) = make_plan(spec.clone(), isolation).await?;
-        Self::launch_for(&spec, &plan, warnings).await
+        let mut launched = Self::launch_for(&spec, &plan).await?;
+        launched.warnings.extend(warnings);
+        Ok(launched.into_sandbox(&plan))
     }
 
-    async fn launch_for(
-        spec: &Spec,
-        plan: &Plan,
-        warnings: Vec<String>,
-    ) -> Result<Self, SandboxError> {
-        let disk = spec.server.as_ref().map(|server| server.machine.disk.descriptors());
-        Self::launch(plan, warnings, &disk.unwrap_or_default(), spec.egress.clone()).await
+    async fn launch_for(spec: &Spec, plan: &Plan) -> Result<Launched, SandboxError> {
+        let egress = spec.egress.clone().filter(|_| plan.has_proxy);
+        let Some(server) = &spec.server else { return Self::launch(plan, &[], egress).await };
+        Launched::full(Self::launch(plan, &server.machine.disk.descriptors(), egress).await)
     }
 
-    async fn launch(
+    pub(crate) async fn launch(
         plan: &Plan,
-        mut warnings: Vec<String>,
-        disk: &[BorrowedFd<'_>],
+        namespaces: &[BorrowedFd<'_>],
         egress: Option<Egress>,
-    ) -> Result<Self, SandboxError> {
-        let (link, started) = Link::start(plan, disk, egress.filter(|_| plan.has_proxy))
-            .await
-            .map_err(|error| SandboxError::Start(error.to_string()))?;
-        let gaps = match started {
-            Started::Ready { gaps, warnings: more } => {
-                warnings.extend(more);
-                gaps
-            }
-            Started::Unavailable(cause) => return Err(SandboxError::Unavailable(cause)),
-            Started::Failed(cause) => return Err(SandboxError::Start(cause)),
-        };
-        let level = match plan.isolation {
-            Isolation::None => SandboxLevel::Off,
-            Isolation::Namespaces if gaps.is_empty() => SandboxLevel::Full,
-            _ => SandboxLevel::Reduced,
-        };
-        warnings.splice(..0, gaps);
-        Ok(Self {
-            link: Some(link).into(),
-            on_demand: None,
-            late_warnings: OnceLock::new(),
-            level,
-            warnings,
-            workspace: plan.workspace.clone(),
-            temp: plan.temp.clone(),
-        })
+    ) -> Result<Launched, SandboxError> {
+        Launched::new(plan, Link::start(plan, namespaces, egress).await)
     }
 
     pub fn level(&self) -> SandboxLevel {
@@ -214,6 +189,11 @@ impl Sandbox {
         &self.temp
     }
 
+    /// Whether the system or a toolchain has this program. It starts nothing.
+    pub fn has_program(&self, name: &str) -> bool {
+        self.programs.has(name)
+    }
+
     /// Connects to a server on loopback as commands see it. `None` if nothing listens there.
     pub async fn connect(&self, port: u16) -> Result<Option<Stream>, SandboxError> {
         let loopback: [SocketAddr; 2] =
@@ -225,6 +205,47 @@ impl Sandbox {
     pub async fn shutdown(&self) -> Vec<String> {
         let Some(link) = self.link.get_or_init(async || None).await else { return Vec::new() };
         [self.late_warnings.get().cloned().unwrap_or_default(), link.shutdown().await].concat()
+    }
+}
+
+impl Launched {
+    fn new(plan: &Plan, started: io::Result<(Link, Started)>) -> Result<Self, SandboxError> {
+        let (link, started) = started.map_err(|error| SandboxError::Start(error.to_string()))?;
+        let (gaps, warnings) = match started {
+            Started::Ready { gaps, warnings } => (gaps, warnings),
+            Started::Unavailable(cause) => return Err(SandboxError::Unavailable(cause)),
+            Started::Failed(cause) => return Err(SandboxError::Start(cause)),
+        };
+        let level = match plan.isolation {
+            Isolation::None => SandboxLevel::Off,
+            Isolation::Namespaces if gaps.is_empty() => SandboxLevel::Full,
+            _ => SandboxLevel::Reduced,
+        };
+        Ok(Self { link, level, warnings: [gaps, warnings].concat() })
+    }
+
+    /// A server takes nothing less.
+    fn full(launched: Result<Self, SandboxError>) -> Result<Self, SandboxError> {
+        match launched {
+            Ok(launched) if launched.level != SandboxLevel::Full => {
+                Err(SandboxError::NotFull("its kernel has no Landlock".into()))
+            }
+            Err(SandboxError::Unavailable(cause)) => Err(SandboxError::NotFull(cause)),
+            launched => launched,
+        }
+    }
+
+    pub(crate) fn into_sandbox(self, plan: &Plan) -> Sandbox {
+        Sandbox {
+            link: Some(self.link).into(),
+            on_demand: None,
+            late_warnings: OnceLock::new(),
+            level: self.level,
+            warnings: self.warnings,
+            workspace: plan.workspace.clone(),
+            temp: plan.temp.clone(),
+            programs: Programs::of(plan),
+        }
     }
 }
 

@@ -49,6 +49,11 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the log of the build of an agent's image, on the server at DROVER_URL
+    BuildLog {
+        /// Its id, or the start of it
+        id: String,
+    },
     /// Stop the run of an agent on the server at DROVER_URL
     Cancel {
         /// Its id, or the start of it
@@ -63,6 +68,7 @@ pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
     let done = match command {
         Command::List { cloud: true, limit, json, .. } => cloud_agent::list(limit, json).await,
         Command::Show { cloud: true, id, full, json } => cloud_agent::show(&id, full, json).await,
+        Command::BuildLog { id } => cloud_agent::build_log(&id).await,
         Command::Cancel { id, .. } => cloud_agent::cancel(&id).await,
         Command::List { cwd, limit, json, .. } => {
             read(async |log| log.list(cwd.as_deref(), limit, json).await).await

@@ -58,6 +58,18 @@ pub(super) async fn show(typed: &str, full: bool, json: bool) -> Result<(), CliE
     delivered(screen.print(lines))
 }
 
+pub(super) async fn build_log(typed: &str) -> Result<(), CliError> {
+    let client = Client::from_env()?;
+    let id = client.find_agent(typed).await?;
+    let log = client.get(client.url(&["v1", "agents", id.as_str(), "build-log"], &[])).await?;
+    let Some(log) = log["text"].as_str() else {
+        let message = format!("{} has no build log", units::short_id(&id));
+        let help = "There is one for 30 days, where environment.json has `image` or `build`.";
+        return Err(CliError::failed(message, help));
+    };
+    delivered(Screen::stdout().print(log.lines().map(|line| Line::of(PLAIN, line))))
+}
+
 pub(super) async fn cancel(typed: &str) -> Result<(), CliError> {
     let client = Client::from_env()?;
     let id = client.find_agent(typed).await?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use drover_protocol::RepoSpec;
 use serde::{Deserialize, Serialize};
 
-use super::Reading;
+use super::{ImageSettings, Reading, VmSettings};
 use crate::error::Fault;
 use crate::network::NetworkTable;
 use crate::section::{Section, wrong_value};
@@ -31,6 +31,9 @@ pub struct MachineSettings {
     pub start: Option<String>,
     pub disk: DiskChoice,
     pub resources: Resources,
+    /// Set if each sandbox is in a VM.
+    pub vm: Option<VmSettings>,
+    pub images: ImageSettings,
     pub(crate) network: NetworkTable,
 }
 
@@ -99,6 +102,8 @@ impl MachineSettings {
             start: None,
             disk: DiskChoice::default(),
             resources: Resources::default(),
+            vm: None,
+            images: ImageSettings::default(),
             network: network.clone(),
         }
     }
@@ -128,6 +133,8 @@ impl MachineSettings {
             resources: Resources::read(&mut table)?,
             ..Self::plain(name, network)
         };
+        read.vm = VmSettings::read(&mut table, reading)?;
+        read.images = ImageSettings::read(&mut table, read.vm.is_some(), reading)?;
         // A restriction under the wrong name must not leave the network open.
         if table.take_table("egress")?.is_some() {
             let fix = format!("Write [environments.{}.network].", read.name);

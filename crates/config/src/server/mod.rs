@@ -6,6 +6,7 @@ mod github;
 mod inline;
 mod machine;
 mod slack;
+mod systems;
 mod table;
 
 pub use automations::AutomationSettings;
@@ -15,6 +16,7 @@ pub use github::{GitHubApp, GitHubSettings};
 pub use inline::Inline;
 pub use machine::{DiskChoice, MachineSettings, Resources};
 pub use slack::SlackSettings;
+pub use systems::{ImageBuilder, ImageSettings, ImageUse, VmSettings, is_image_name};
 pub use table::{LogFormat, ServerSettings};
 
 use std::path::{Path, PathBuf};

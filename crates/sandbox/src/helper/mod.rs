@@ -103,8 +103,7 @@ fn run() -> io::Result<()> {
 
 fn split(mut plan: Plan, host: &UnixStream) -> Result<(), Refusal> {
     let mut notes = Notes::default();
-    let has_overlay = plan.inside.as_ref().is_some_and(|inside| inside.has_overlay);
-    let disk = has_overlay.then(|| wire::receive_descriptors(host)).transpose()?;
+    let disk = plan.has_namespaces.then(|| wire::receive_descriptors(host)).transpose()?;
     let (meter, leash) = meter::open(&plan.limits)?;
     let held = platform::prepare(&mut plan, disk.unwrap_or_default(), &mut notes)?;
     let guard = Guard::new(&plan)?;

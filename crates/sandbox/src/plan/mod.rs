@@ -40,6 +40,8 @@ pub(crate) enum Isolation {
     /// Landlock and seccomp alone.
     Landlock,
     Seatbelt,
+    /// Namespaces alone, with every privilege kept.
+    Workshop,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,6 +54,8 @@ pub(crate) struct Plan {
     pub(crate) read_only: bool,
     pub(crate) is_companion: bool,
     pub(crate) has_proxy: bool,
+    /// Whether namespaces to enter follow the plan, as descriptors.
+    pub(crate) has_namespaces: bool,
     /// The names of the brokered secrets. Their values stay with the host.
     pub(crate) brokered: Vec<String>,
     pub(crate) workspace: PathBuf,

@@ -4,6 +4,7 @@ pub(crate) mod account;
 pub(crate) mod agents;
 mod approvals;
 pub(crate) mod artifacts;
+mod build_log;
 pub(crate) mod deliveries;
 mod effects;
 mod episodes;
@@ -19,6 +20,7 @@ pub(crate) fn routes() -> Routes {
         .merge(runs::routes())
         .merge(usage::routes())
         .merge(artifacts::routes())
+        .merge(build_log::routes())
         .merge(account::routes())
         .merge(events::routes())
         .merge(approvals::routes())

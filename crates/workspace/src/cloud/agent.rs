@@ -120,6 +120,11 @@ impl AgentFolder {
         self.path.join("artifacts")
     }
 
+    /// A link to the log of the image that it asked for.
+    pub(super) fn build_log(&self) -> PathBuf {
+        self.path.join("build.log")
+    }
+
     /// The commits that were uploaded for it.
     pub(super) fn transfer(&self) -> Repo {
         Repo::at(self.path.join("transfer.git"))

@@ -14,7 +14,7 @@ use super::{CloudError, Result, Workspaces, blocking, files, lock, new_id, snaps
 use crate::error::At;
 
 const TRASH: &str = "trash";
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const BUILD_LIFE: Duration = DAY.saturating_mul(3);
 const UPLOAD_LIFE: Duration = DAY.saturating_mul(7);
 const MIRROR_LIFE: Duration = DAY.saturating_mul(30);
@@ -24,8 +24,9 @@ const MIRROR_LIFE: Duration = DAY.saturating_mul(30);
 pub struct Collected {
     pub snapshots: usize,
     pub environments: usize,
+    pub images: usize,
     pub mirrors: usize,
-    /// Workspaces that could not be packed, and stay as they are.
+    /// For what could not be packed or removed, and stays as it is.
     pub errors: Vec<CloudError>,
 }
 
@@ -60,6 +61,11 @@ impl Workspaces {
         (collected.environments, collected.mirrors) =
             blocking(move || Ok((workspaces.collect_builds()?, workspaces.collect_mirrors()?)))
                 .await?;
+        let workspaces = self.clone();
+        match blocking(move || workspaces.collect_images()).await {
+            Ok(count) => collected.images = count,
+            Err(error) => collected.errors.push(error),
+        }
         for path in list(&self.0.mirrors)? {
             collected.errors.extend(remote::tidy(&Repo::at(path)).await.err());
         }
@@ -135,7 +141,7 @@ impl Workspaces {
 }
 
 /// Takes `path` away in one step, so that half of it is never found, and then lets go of `guard`.
-fn discard<G>(root: &Path, path: &Path, guard: G) -> Result<()> {
+pub(super) fn discard<G>(root: &Path, path: &Path, guard: G) -> Result<()> {
     let trash = root.join(TRASH).join(new_id());
     if path.exists() {
         fs::create_dir_all(root.join(TRASH)).and_then(|()| fs::rename(path, &trash)).at(path)?;
@@ -144,6 +150,6 @@ fn discard<G>(root: &Path, path: &Path, guard: G) -> Result<()> {
     Ok(files::remove(&trash).at(&trash)?)
 }
 
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files::list(folder).at(folder)?)
 }

@@ -45,6 +45,12 @@ pub enum CloudError {
     Lfs { url: String, said: String },
     #[error("`install` ({command}) {ending}{}", ending_in(output))]
     Install { command: String, ending: String, output: String },
+    #[error("the image could not be made: {cause}{}", ending_in(output))]
+    Image { cause: String, output: String },
+    #[error("the server cannot make images: {0}")]
+    NoBuilder(String),
+    #[error("the environment `{environment}` does not allow `{key}` in environment.json")]
+    ImageRefused { key: &'static str, environment: String },
     #[error(
         "the branch {branch} of {url} has commits that this agent lacks, so its work was pushed \
          to {instead}"
@@ -86,6 +92,15 @@ impl CloudError {
             Self::NoSuchRef { .. } => "Push it first. A commit needs at least 7 digits.",
             Self::Lfs { .. } => "The server needs git-lfs, and the remote needs every object.",
             Self::Install { .. } => "Correct it in environment.json. The next run tries again.",
+            Self::Image { .. } => "`drover agent build-log ID` prints all that the builder said.",
+            Self::NoBuilder(_) => {
+                "An admin can install buildah or podman, or allow Docker with `builder = \"docker\"` \
+                 (docs/images.md)."
+            }
+            Self::ImageRefused { environment, .. } => {
+                let table = format!("[environments.{environment}.images]");
+                return Some(format!("An admin can set `allow` under {table} (docs/images.md)."));
+            }
             Self::Moved { branch, .. } => {
                 return Some(format!("Merge the two, or ask the agent to merge origin/{branch}."));
             }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use drover_config::{DiskChoice, MachineSettings, Resources};
-use drover_sandbox::{Disk, OverlaySupport, Sandbox, SandboxError, Spec};
+use drover_sandbox::{Disk, Image, OverlaySupport, Sandbox, SandboxError, Spec};
 
 use super::agent::{AgentFolder, Layout};
 use super::environment::Build;
@@ -21,6 +21,7 @@ pub(super) const OBJECTS: &str = "/git-objects";
 pub(super) struct Machine {
     disk: Disk,
     objects: Option<PathBuf>,
+    image: Option<Image>,
     temp: PathBuf,
     toolchains: Vec<PathBuf>,
     resources: Resources,
@@ -34,19 +35,22 @@ impl Workspaces {
         build: Option<&Build>,
         temp: PathBuf,
         environment: &MachineSettings,
-    ) -> Machine {
+    ) -> Result<Machine> {
         let (toolchains, resources) = (environment.toolchains.clone(), environment.resources);
         let hidden = self.0.own_folders.clone();
-        Machine { disk, objects: build.map(Build::objects), temp, toolchains, resources, hidden }
+        let (objects, image) = (build.map(Build::objects), build.map_or(Ok(None), Build::image)?);
+        Ok(Machine { disk, objects, image, temp, toolchains, resources, hidden })
     }
 }
 
 impl Machine {
     pub(super) fn spec(&self, variables: impl IntoIterator<Item = (String, String)>) -> Spec {
-        self.spec_with("run", self.resources, variables)
+        let spec = self.spec_with("run", self.resources, variables);
+        self.image.clone().into_iter().fold(spec, Spec::image)
     }
 
     /// It has no network, and no limit on the disk: an agent that filled that must still be saved.
+    /// It is the host's git, as an image may have none, or one that an agent has replaced.
     pub(super) async fn git(&self) -> Result<Git> {
         let resources = Resources { disk_bytes: None, ..self.resources };
         let variables = [("GIT_CONFIG_GLOBAL".to_owned(), "/dev/null".to_owned())];

@@ -3,6 +3,7 @@
 //! ```text
 //! CACHE/mirrors/<url's digest>     a remote's refs and objects; the host fetches
 //! DATA/environments/builds/<id>    checkouts with their dependencies installed; never changed
+//! DATA/environments/images/<id>    an unpacked image, which a build takes as its system
 //! DATA/workspaces/agents/<agent>   an agent's view of a build, or a snapshot of how it differs
 //! DATA/workspaces/bases/<id>       a packed build, for as long as an agent has a use for it
 //! ```
@@ -15,6 +16,7 @@ mod collect;
 mod environment;
 mod error;
 mod files;
+mod image;
 mod machine;
 mod prepare;
 mod remote;

@@ -29,7 +29,7 @@ pub struct Order<'a> {
     pub head: Option<&'a str>,
     /// Where the first repository's settings come from, if not from the default branch.
     pub base_branch: Option<&'a str>,
-    /// For `install` alone.
+    /// For `install` and a Dockerfile alone.
     pub build_variables: &'a BTreeMap<String, String>,
     /// Asked of submodules and LFS servers. The caller has checked the request's own URLs.
     pub may_use: &'a MayUse<'a>,
@@ -87,8 +87,18 @@ impl Workspaces {
             return Ok(Workspace::new(self.clone(), folder, record, machine, repository, services));
         };
 
+        let (network, mut image) = (settings.network(), None);
+        if let Some(wish) = &services.image
+            && let Some(start) = starts.iter().find(|start| start.source.folder == wish.folder)
+        {
+            // Boxed, so that agents without an image do not carry room for this.
+            let made = Box::pin(self.image_for(order, &folder, start, wish, network));
+            let (made, warning) = made.await?;
+            image = Some(made);
+            services.warnings.extend(warning);
+        }
         let recipe =
-            |alone| Recipe::new(order, &starts, &services.install, settings.network(), alone);
+            |alone| Recipe::new(order, &starts, &services.install, network, image.as_ref(), alone);
         let shared = recipe(false).await?;
         let build = match self.build_for(order, &shared).await {
             // This may be the very branch that mends it.
@@ -100,7 +110,7 @@ impl Workspaces {
         };
         let contents = build.contents()?;
         let (disk, layout) = machine::new_disk(&folder, Some(&build), order.environment).await?;
-        let machine = self.machine(disk, Some(&build), folder.temp(), order.environment);
+        let machine = self.machine(disk, Some(&build), folder.temp(), order.environment)?;
         for (start, built) in starts.iter().zip(&contents.checkouts) {
             environment::begin(&machine, start, built).await?;
         }

@@ -3,19 +3,25 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_config::{CloudEnvironment, MachineSettings};
+use drover_config::{CloudEnvironment, ImageBuilder, MachineSettings};
 use drover_sandbox::{Exit, Sandbox};
 
 use super::Result;
 use super::environment::Step;
+use super::image::{Wanted, Wish};
 use super::machine::WORKSPACE;
 
 /// A `start` that is itself a server never ends.
 const START_WAIT: Duration = Duration::from_secs(10);
 const LOGS: &str = "$TMPDIR/terminals";
+const BUILT_ON_HOST: &str =
+    "The Dockerfile's steps run in containers on the server's own kernel, and not in a VM.";
+const MADE_BY_DOCKER: &str = "Docker's daemon makes the image, so the environment's lists of \
+    hosts and of local images, and its limits, do not bind that.";
 
 #[derive(Default)]
 pub(super) struct Services {
+    pub image: Option<Wish>,
     pub install: Vec<Step>,
     start: Vec<Step>,
     /// Each with what the model is told of it.
@@ -35,9 +41,15 @@ impl Services {
                 let label: String = labels.map(|label| format!(" ({label})")).collect();
                 services.terminals.extend(step(folder, Some(&terminal.command)).zip(Some(label)));
             }
+            let (has_image, has_build) = (services.image.is_some(), file.build.is_some());
+            let wanted = file.build.clone().map(Wanted::Build);
+            if let Some(wanted) = wanted.or(file.image.clone().map(Wanted::Name)) {
+                services.image.get_or_insert(Wish { folder: folder.to_owned(), wanted });
+            }
+            let one_image = "an agent has one image, and another is named before it";
             let unused = [
-                ("image", file.image.is_some(), "agents use the server's system folders"),
-                ("build", file.build.is_some(), "agents use the server's system folders"),
+                ("image", file.image.is_some() && (has_image || has_build), one_image),
+                ("build", has_build && has_image, one_image),
                 ("user", file.user.is_some(), "commands run as the server's user"),
                 (
                     "repositoryDependencies",
@@ -50,6 +62,12 @@ impl Services {
                 let warning = format!("`{key}` in {} is not acted on: {instead}.", file.display());
                 services.warnings.push(warning);
             }
+        }
+        if let Some(Wish { wanted, .. }) = &services.image {
+            let shares_kernel = environment.vm.is_some() && matches!(wanted, Wanted::Build(_));
+            services.warnings.extend(shares_kernel.then(|| BUILT_ON_HOST.into()));
+            let is_dockers = environment.images.builder == Some(ImageBuilder::Docker);
+            services.warnings.extend(is_dockers.then(|| MADE_BY_DOCKER.into()));
         }
         if services.install.is_empty() {
             services.install.extend(step(Path::new(""), environment.install.as_ref()));

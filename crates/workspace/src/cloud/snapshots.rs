@@ -78,7 +78,7 @@ impl Workspaces {
         if !folder.snapshot().exists() {
             let place = folder.files(record.layout);
             let disk = machine::disk(&place, record.layout, build.as_ref()).await?;
-            return Ok(self.machine(disk, build.as_ref(), folder.temp(), environment));
+            return self.machine(disk, build.as_ref(), folder.temp(), environment);
         }
         let held = folder.clone();
         blocking(move || held.clear()).await?;
@@ -93,7 +93,7 @@ impl Workspaces {
             Ok(fs::remove_file(&snapshot).at(&snapshot)?)
         })
         .await?;
-        Ok(self.machine(disk, build.as_ref(), folder.temp(), environment))
+        self.machine(disk, build.as_ref(), folder.temp(), environment)
     }
 
     async fn unpacked(&self, id: &str) -> Result<Build> {

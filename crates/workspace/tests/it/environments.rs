@@ -141,9 +141,9 @@ async fn the_environment_stands_in_for_a_missing_file() {
 async fn start_and_terminals_run_in_the_agents_sandbox() {
     let world = World::new();
     let terminals = json!([{"name": "web", "command": "cat started; sleep 600"}]);
-    let json = json!({"image": "node", "start": "echo up > started; echo oops; exit 4", "terminals": terminals});
+    let json = json!({"user": "node", "start": "echo up > started; echo oops; exit 4", "terminals": terminals});
     let workspace = world.prepare("a", &world.remote("shop", &environment_json(json)).spec()).await;
-    assert_contains(&workspace.warnings()[0], "`image`");
+    assert_contains(&workspace.warnings()[0], "`user`");
     assert_contains(
         &workspace.description(),
         "(web) runs in the background and prints to $TMPDIR/terminals/1.log",
@@ -153,4 +153,26 @@ async fn start_and_terminals_run_in_the_agents_sandbox() {
     let script =
         "cd $TMPDIR; until test -s terminals/1.log; do sleep 0.02; done; cat terminals/1.log";
     assert_eq!(run_in(&sandbox, script).await, "up");
+}
+
+#[tokio::test]
+async fn an_image_that_cannot_be_asked_for_is_refused_before_any_builder_runs() {
+    let mut world = World::new();
+    let remote = world.remote("shop", "mkdir .cursor; ln -s /etc/hosts .cursor/Linked");
+    let inline = json!({"build": {"dockerfileContents": "FROM scratch"}});
+    let only = |what: &str| format!("[environments.default.images]\nallow = {what:?}");
+    for (settings, file, expected) in [
+        (String::new(), json!({"image": "--help"}), "is not the name of an image"),
+        (String::new(), json!({"image": "dir:/srv/image"}), "is not the name of an image"),
+        (String::new(), json!({"build": {"dockerfile": "Missing"}}), "not in the repository"),
+        (String::new(), json!({"build": {"dockerfile": "Linked"}}), "not in the repository"),
+        (String::new(), json!({"build": {"dockerfile": "../../x"}}), "outside the repository"),
+        (only("none"), json!({"image": "base"}), "does not allow `image`"),
+        (only("pull"), inline.clone(), "does not allow `build`"),
+        ("[environments.default]\nisolation = \"vm\"".into(), inline, "does not allow `build`"),
+    ] {
+        world.restart("home", &settings);
+        remote.push("main", &format!("{}date +%N > changed", environment_json(file)));
+        assert_contains(&world.refusal("a", &remote.spec()).await, expected);
+    }
 }

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod checkouts;
+mod e2e_images;
 mod e2e_lfs;
 mod environments;
 mod fixture;

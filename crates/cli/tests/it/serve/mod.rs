@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod artifacts;
+mod e2e_images;
 mod e2e_openapi;
 mod e2e_stalls;
 mod isolation;

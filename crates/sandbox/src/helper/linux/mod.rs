@@ -8,6 +8,7 @@ mod overlay;
 mod seccomp;
 mod stand_in;
 mod tree;
+mod workshop;
 
 use std::fs::{self, File};
 use std::io;
@@ -46,11 +47,16 @@ pub(super) fn prepare(
 ) -> Result<Held, Refusal> {
     adopt_orphans()?;
     let (mut held, mut disk) = (Held::default(), disk.into_iter());
-    held.locks.extend(disk.next().map(File::from));
+    if plan.inside.is_some() {
+        held.locks.extend(disk.next().map(File::from));
+    }
     disk::enter(disk)?;
     match plan.isolation {
         Isolation::Namespaces => {
             namespaces::enter().map_err(Refusal::Unavailable)?;
+            if let Some(scratch) = plan.inside.as_ref().and_then(|inside| inside.scratch.as_ref()) {
+                mounts::cover_image(scratch, &mut held.locks, notes)?;
+            }
             let unsealed = mounts::build(&plan.view, &mut held.locks, notes)?;
             held.stand_ins = finish_inside(plan, notes)?;
             unsealed.into_iter().try_for_each(tree::Tree::seal)?;
@@ -59,6 +65,7 @@ pub(super) fn prepare(
             namespaces::drop_capabilities()?;
             landlock::alone(&plan.view, notes)?;
         }
+        Isolation::Workshop => workshop::enter(&plan.view).map_err(Refusal::Unavailable)?,
         Isolation::None => {}
         Isolation::Seatbelt => return Err(Refusal::Unavailable(io::ErrorKind::Unsupported.into())),
     }
@@ -103,6 +110,7 @@ pub(super) fn confine(
             seccomp::Sockets::Private
         }
         Isolation::Landlock => landlock::shield_warden()?,
+        Isolation::Workshop => return Ok(workshop::own_proc()?),
         Isolation::None | Isolation::Seatbelt => return Ok(()),
     };
     // Commands can then neither trace the server nor take its pipe to the host.

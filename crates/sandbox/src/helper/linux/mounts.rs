@@ -13,6 +13,7 @@ use super::overlay;
 use super::tree::{self, Tree};
 use crate::error::Doing;
 use crate::helper::Notes;
+use crate::plan::server::Scratch;
 use crate::plan::{Kind, Mount, Root, View};
 
 pub(super) const DEVICES: [&str; 5] =
@@ -54,6 +55,26 @@ pub(super) fn build(
         to_seal.extend(attached.doing(|| format!("mount {}", mount.at.display()))?);
     }
     Ok(to_seal)
+}
+
+/// From here on, nothing that is taken from the image's folder can change that folder.
+pub(super) fn cover_image(
+    Scratch { image, layers }: &Scratch,
+    locks: &mut Vec<File>,
+    notes: &mut Notes,
+) -> io::Result<()> {
+    let tree = match overlay::over(image, layers) {
+        Ok((tree, lock)) => {
+            locks.push(lock);
+            tree
+        }
+        Err(error) => {
+            let warning = format!("The image is read-only, as no overlay can be had ({error}).");
+            notes.warnings.push(warning);
+            Tree::copy_of(image)?.read_only()?
+        }
+    };
+    tree.attach(image).doing(|| "mount the image".into())
 }
 
 /// Adds pins, and the covers that have mounts below them, to a view whose other mounts are in place.

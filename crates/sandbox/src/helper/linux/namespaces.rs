@@ -18,11 +18,22 @@ const KEPT_BY_ROOT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::FOWNER)
     .union(CapabilitySet::FSETID);
 
+const PRIVATE: UnshareFlags = UnshareFlags::NEWNS
+    .union(UnshareFlags::NEWPID)
+    .union(UnshareFlags::NEWNET)
+    .union(UnshareFlags::NEWIPC);
+
 /// The process's next child will be the first of a new PID namespace.
 pub(super) fn enter() -> io::Result<()> {
-    become_owner(
-        UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWNET | UnshareFlags::NEWIPC,
-    )?;
+    become_owner(PRIVATE).and_then(|()| furnish())
+}
+
+/// The same, for a process that is root already and is to stay so.
+pub(super) fn enter_as_is() -> io::Result<()> {
+    unshare(PRIVATE).and_then(|()| furnish())
+}
+
+fn furnish() -> io::Result<()> {
     // Ubuntu lets anyone create the namespaces, and then refuses to let them be used.
     tree::make_private().doing(|| "change mounts".into())?;
     raise_loopback().doing(|| "set up loopback".into())

@@ -3,6 +3,7 @@
 //! The host lays out the root. What depends on the agent's files is worked out by the helper, once
 //! it stands in that root: there no symlink in a checkout can lead to a file of the host's.
 
+mod image;
 mod system;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,8 @@ use std::{fs, io};
 use drover_config::{SANDBOX_HOME, SandboxKind};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::image::Scratch;
+pub(crate) use self::system::own_files;
 use super::folders::{OUTPUT, create_private, unusable};
 use super::{
     Environment, Isolation, Kind, Layout, Mount, Patterns, Plan, Root, credentials, git, masks,
@@ -29,14 +32,20 @@ const UNUSED_PATHS: &str = "On a server, sandbox.json cannot open further paths 
 /// What is left for the helper to do.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Inside {
-    /// The disk's descriptors follow the plan.
-    pub(crate) has_overlay: bool,
+    has_image: bool,
+    pub(crate) scratch: Option<Scratch>,
     /// To be written into the new root.
     pub(crate) files: Vec<(PathBuf, String)>,
     /// A companion's, each of them `Fixed`.
     pub(crate) scripts: Vec<Mount>,
     guards_checkouts: bool,
     protected: Vec<PathBuf>,
+}
+
+impl Inside {
+    fn given(&self) -> PathBuf {
+        if self.has_image { image::GIVEN } else { GIVEN }.into()
+    }
 }
 
 pub(crate) fn make(spec: &Spec, server: &OnServer) -> Result<(Plan, Vec<String>), SandboxError> {
@@ -47,8 +56,9 @@ pub(crate) fn make(spec: &Spec, server: &OnServer) -> Result<(Plan, Vec<String>)
         kind: Kind::Fixed { content: script.contents.to_vec(), executable: script.executable },
     });
     let mut inside = Inside {
-        has_overlay: !machine.disk.descriptors().is_empty(),
-        files: system::own_files(),
+        has_image: server.image.is_some(),
+        scratch: None,
+        files: if server.image.is_some() { Vec::new() } else { own_files() },
         scripts: scripts.filter(|script| script.at.starts_with(SERVER_WORKSPACE)).collect(),
         guards_checkouts: spec.policy.is_some(),
         protected: spec.protected.clone(),
@@ -61,30 +71,25 @@ pub(crate) fn make(spec: &Spec, server: &OnServer) -> Result<(Plan, Vec<String>)
         read_only: spec.is_read_only(),
         is_companion,
         has_proxy: spec.egress.is_some(),
+        has_namespaces: !machine.disk.descriptors().is_empty(),
         workspace: SERVER_WORKSPACE.into(),
         temp: TEMP.into(),
         output: Path::new(TEMP).join(OUTPUT),
-        shell: ["/usr/bin/bash", "/bin/bash"]
-            .into_iter()
-            .find(|bash| Path::new(bash).exists())
-            .unwrap_or("/bin/sh")
-            .into(),
         env: variables(spec, server),
         limits: allowance.as_ref().map_err(Clone::clone)?.limits.clone(),
         ..Plan::default()
     };
 
-    // Without it, bash looks the user up at every start.
-    plan.env.set("SHELL", &plan.shell);
-
-    let mut layout = Layout::new(&plan, Root::Empty, GIVEN.into());
-    layout.view = system::view();
+    let mut layout = Layout::new(&plan, Root::Empty, inside.given());
+    if server.image.is_none() {
+        layout.view = system::view();
+    }
     add_folders(&mut layout, spec, server)?;
     if let Some(egress) = &spec.egress {
         plan.brokered = egress.brokered_names().map(str::to_owned).collect();
         network::add_placeholders(&mut plan.env, egress);
         if let Some(bundle) = network::bundle(&mut layout, &spec.env, egress).map_err(failed)? {
-            let path = Path::new(GIVEN).join("certificates.pem");
+            let path = inside.given().join("certificates.pem");
             plan.env.trust(&path);
             inside.files.push((path, bundle));
         }
@@ -98,6 +103,17 @@ pub(crate) fn make(spec: &Spec, server: &OnServer) -> Result<(Plan, Vec<String>)
     }
     let warnings;
     (plan.view, warnings) = layout.finish();
+    if let Some(image) = &server.image {
+        let root = fs::canonicalize(&image.root);
+        let root = root.map_err(|error| unusable("image", &image.root, &error))?;
+        // Hooks must find the programs that the image had, whatever the agent does to its own.
+        let writable = !is_companion && !plan.read_only;
+        image::fill(&mut plan.view, &root, writable);
+        if writable && !image.is_draft {
+            let layers = std::path::absolute(machine.temp.join("system")).map_err(failed)?;
+            inside.scratch = Some(Scratch { image: root, layers });
+        }
+    }
     plan.inside = Some(inside);
     Ok((plan, warnings))
 }
@@ -154,12 +170,14 @@ fn variables(spec: &Spec, server: &OnServer) -> Environment {
     let (machine, is_agents) = (&server.machine, spec.companion.is_none());
     let mut path: Vec<_> = machine.toolchains.iter().map(|folder| folder.join("bin")).collect();
     path.extend(is_agents.then(|| Path::new(SANDBOX_HOME).join(".local/bin")));
-    path.extend(std::env::split_paths(SYSTEM_PATH));
 
     let mut env = Environment::unattended();
-    env.set("PATH", std::env::join_paths(path).unwrap_or_else(|_| SYSTEM_PATH.into()));
     // `LANG` would make each process load a dozen files for the same effect.
     env.set("LC_CTYPE", "C.UTF-8");
+    let of_image = server.image.iter().flat_map(|image| &image.variables);
+    of_image.for_each(|(name, value)| env.set(name, value));
+    path.extend(std::env::split_paths(env.get("PATH").unwrap_or(SYSTEM_PATH.as_ref())));
+    env.set("PATH", std::env::join_paths(path).unwrap_or_else(|_| SYSTEM_PATH.into()));
     env.set("USER", system::user_name());
     // Programs take settings and code from the home, so a companion must not use the agent's.
     env.set("HOME", if is_agents { SANDBOX_HOME } else { TEMP });
@@ -181,7 +199,12 @@ fn variables(spec: &Spec, server: &OnServer) -> Environment {
 
 /// The helper's half. It leaves in the plan the view from inside, and returns warnings.
 pub(crate) fn finish(plan: &mut Plan, inside: &Inside) -> io::Result<Vec<String>> {
-    let mut layout = Layout::new(plan, Root::Host, GIVEN.into());
+    let bash = ["/usr/bin/bash", "/bin/bash"].into_iter().find(|bash| Path::new(bash).exists());
+    plan.shell = bash.unwrap_or("/bin/sh").into();
+    // Without it, bash looks the user up at every start.
+    plan.env.set("SHELL", &plan.shell);
+
+    let mut layout = Layout::new(plan, Root::Host, inside.given());
     for Mount { at, kind } in plan.view.mounts() {
         match kind {
             Kind::Moved { writable: true, .. } => layout.grant(at, Kind::Writable),

@@ -20,6 +20,7 @@ const IN_ETC: &[&str] = &[
     "fonts", "ssl/certs", "ssl/cert.pem", "ssl/ca-bundle.pem", "ssl/openssl.cnf", "pki/ca-trust",
     "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/java", "crypto-policies",
     "ca-certificates/extracted", "maven/m2.conf", "maven/logging", "php", "R", "mono", "texmf",
+    "chromium.d",
 ];
 const STARTS_IN_ETC: &[&str] = &["java", "ld-musl-", "ImageMagick"];
 
@@ -60,7 +61,7 @@ pub(super) fn user_name() -> &'static str {
 }
 
 /// These take the place of the host's, which name its people and its neighbours.
-pub(super) fn own_files() -> Vec<(PathBuf, String)> {
+pub(crate) fn own_files() -> Vec<(PathBuf, String)> {
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let name = user_name();
     let nobody = "nobody:x:65534:65534::/nonexistent:/bin/false";

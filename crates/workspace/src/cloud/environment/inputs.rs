@@ -127,7 +127,8 @@ fn named_in(text: &str, beside: PathBuf) -> Vec<PathBuf> {
     paths
 }
 
-fn normalize(path: &Path) -> Option<PathBuf> {
+/// `None` if it climbs above its start.
+pub(crate) fn normalize(path: &Path) -> Option<PathBuf> {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {

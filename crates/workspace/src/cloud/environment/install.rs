@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use drover_sandbox::{Answer, Command, Egress, Exit, Sandbox};
+use drover_config::NetworkPolicy;
+use drover_sandbox::{Answer, Command, Egress, Exit, Sandbox, Spec};
 use tokio::io::AsyncReadExt;
 
 use super::{Recipe, Step};
@@ -18,17 +19,32 @@ const KEPT_BYTES: usize = 64 << 10;
 const SHOWN_BYTES: usize = 4000;
 const SHOWN_REFUSALS: usize = 5;
 
+/// The first few connections that a build was refused, where nobody can be asked.
+#[derive(Default)]
+pub(crate) struct Refusals(Arc<Mutex<BTreeSet<String>>>);
+
+impl Refusals {
+    pub(crate) fn egress(&self, network: &NetworkPolicy, spec: &Spec) -> Egress {
+        let seen = self.0.clone();
+        Egress::new(network.clone(), spec, move |refusal| {
+            let mut seen = lock(&seen);
+            if seen.len() < SHOWN_REFUSALS {
+                seen.insert(format!("\n{refusal}"));
+            }
+            Box::pin(async { Answer::No })
+        })
+    }
+
+    /// Each after a line end.
+    pub(crate) fn lines(&self) -> String {
+        lock(&self.0).iter().cloned().collect()
+    }
+}
+
 pub(super) async fn run(order: &Order<'_>, recipe: &Recipe, machine: &Machine) -> Result<()> {
     let spec = machine.spec(recipe.variables.clone());
-    let refusals = Arc::new(Mutex::new(BTreeSet::new()));
-    let seen = refusals.clone();
-    let egress = Egress::new(recipe.network.clone(), &spec, move |refusal| {
-        let mut seen = lock(&seen);
-        if seen.len() < SHOWN_REFUSALS {
-            seen.insert(format!("\n{refusal}"));
-        }
-        Box::pin(async { Answer::No })
-    });
+    let refusals = Refusals::default();
+    let egress = refusals.egress(&recipe.network, &spec);
     let sandbox = Sandbox::start(spec.egress(egress)).await?;
     let redactor = Redactor::new(recipe.variables.values())?;
     let mut outcome = Ok(());
@@ -44,8 +60,7 @@ pub(super) async fn run(order: &Order<'_>, recipe: &Recipe, machine: &Machine) -
         // Redacted first, so that no secret is cut in two.
         let output = redactor.text(&output);
         let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES))..];
-        let refusals: String = lock(&refusals).iter().cloned().collect();
-        let output = tail.trim().to_owned() + &redactor.text(refusals.as_bytes());
+        let output = tail.trim().to_owned() + &redactor.text(refusals.lines().as_bytes());
         outcome = Err(CloudError::Install { command, ending, output });
         break;
     }

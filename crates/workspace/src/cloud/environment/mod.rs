@@ -7,15 +7,18 @@ mod recipe;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::checkout::{begin, send_objects};
-pub(super) use self::inputs::is_install_input;
+pub(super) use self::inputs::{is_install_input, normalize};
+pub(super) use self::install::Refusals;
 pub(super) use self::recipe::{Recipe, Step};
 use super::agent::Layout;
+use super::image::Defaults;
 use super::machine;
 use super::{CloudError, Order, Result, Workspaces, blocking, files, lock, new_id};
 use crate::error::At;
@@ -56,6 +59,25 @@ impl Build {
     /// Links to the mirrors' packs, which its checkouts borrow. They outlast the mirrors.
     pub(super) fn objects(&self) -> PathBuf {
         self.path.join("objects")
+    }
+
+    /// Its own copy of an image, with what `install` did to that.
+    pub(super) fn image(&self) -> Result<Option<drover_sandbox::Image>> {
+        let file = self.image_record();
+        let Defaults { variables, .. } = match fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            bytes => serde_json::from_slice(&bytes.at(&file)?).at(&file)?,
+        };
+        let is_draft = !self.is_whole();
+        Ok(Some(drover_sandbox::Image { root: self.system(), variables, is_draft }))
+    }
+
+    fn system(&self) -> PathBuf {
+        self.path.join("system")
+    }
+
+    fn image_record(&self) -> PathBuf {
+        self.path.join("image.json")
     }
 
     pub(super) fn is_whole(&self) -> bool {
@@ -106,36 +128,49 @@ impl Workspaces {
         files::touch(&build.path).is_ok()
     }
 
-    /// Makes it unless it exists. Those who wait for the same one share its outcome.
     pub(super) async fn build_for(&self, order: &Order<'_>, recipe: &Recipe) -> Result<Build> {
         let entry = self.build_index().join(&recipe.key);
         let existing = || {
             let build = self.build(&fs::read_to_string(&entry).ok()?);
             (self.claim(&build) && build.is_sound()).then_some(build)
         };
-        if let Some(build) = existing() {
-            return Ok(build);
+        let waiting = "Waiting for the environment, which another agent is building";
+        let making = async {
+            let build = self.build(&new_id());
+            let _unfinished = Unfinished(build.clone());
+            make(self, order, recipe, &build).await?;
+            fs::create_dir_all(self.build_index()).at(&entry)?;
+            files::replace(&entry, build.id.as_bytes()).at(&entry)?;
+            Ok(build)
+        };
+        self.once(&recipe.key, existing, || (order.report)(waiting.into()), making).await
+    }
+
+    /// Makes it unless it exists. Those who wait for the same one share its outcome.
+    pub(super) async fn once<T>(
+        &self,
+        key: &str,
+        existing: impl Fn() -> Option<T>,
+        on_wait: impl FnOnce(),
+        make: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if let Some(found) = existing() {
+            return Ok(found);
         }
-        let (asked, turn) = (Instant::now(), self.0.build_turns.of(&recipe.key));
+        let (asked, turn) = (Instant::now(), self.0.build_turns.of(key));
         if turn.try_lock().is_err() {
-            (order.report)("Waiting for the environment, which another agent is building".into());
+            on_wait();
         }
         let mut failure = turn.lock().await;
-        if let Some(build) = existing() {
-            return Ok(build);
+        if let Some(found) = existing() {
+            return Ok(found);
         }
         if let Some((_, error)) = failure.as_ref().filter(|(when, _)| *when > asked) {
             return Err(error.clone());
         }
-        let build = self.build(&new_id());
-        let unfinished = Unfinished(build.clone());
-        let made = make(self, order, recipe, &build).await.and_then(|()| {
-            fs::create_dir_all(self.build_index()).at(&entry)?;
-            Ok(files::replace(&entry, build.id.as_bytes()).at(&entry)?)
-        });
-        drop(unfinished);
-        *failure = made.clone().err().map(|error| (Instant::now(), error));
-        made.map(|()| build)
+        let made = make.await;
+        *failure = made.as_ref().err().map(|error| (Instant::now(), error.clone()));
+        made
     }
 }
 
@@ -148,7 +183,16 @@ async fn make(
     let temp = build.path.join("temp");
     fs::create_dir_all(build.objects()).at(&build.path)?;
     let disk = machine::disk(&build.disk(), Layout::Plain, None).await?;
-    let machine = workspaces.machine(disk, Some(build), temp.clone(), order.environment);
+    if let Some(image) = recipe.image.clone() {
+        let build = build.clone();
+        blocking(move || {
+            let defaults = image.lay(&build.system(), &build.disk().join("home"))?;
+            let file = build.image_record();
+            Ok(fs::write(&file, serde_json::to_vec(&defaults).at(&file)?).at(&file)?)
+        })
+        .await?;
+    }
+    let machine = workspaces.machine(disk, Some(build), temp.clone(), order.environment)?;
     let mut contents = Contents::default();
     let git = machine.git().await?;
     for source in &recipe.sources {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use drover_config::NetworkPolicy;
 
 use super::inputs;
+use crate::cloud::image::Image;
 use crate::cloud::source::{Source, Start};
 use crate::cloud::{Order, Result, blocking, digest};
 
@@ -29,6 +30,7 @@ pub(crate) struct Recipe {
     pub(super) install: Vec<Step>,
     pub(super) variables: BTreeMap<String, String>,
     pub(super) network: NetworkPolicy,
+    pub(super) image: Option<Image>,
 }
 
 impl Recipe {
@@ -39,6 +41,7 @@ impl Recipe {
         starts: &[Start],
         install: &[Step],
         network: &NetworkPolicy,
+        image: Option<&Image>,
         alone: bool,
     ) -> Result<Self> {
         let mut parts = vec![FORMAT.to_owned(), order.environment.name.clone()];
@@ -78,8 +81,9 @@ impl Recipe {
             parts.push(format!("{install:?} {variables:?}"));
             parts.extend(order.environment.toolchains.iter().map(|folder| version_of(folder)));
         }
-        let (key, network) = (digest(parts), network.clone());
-        Ok(Self { key, sources, install: install.into(), variables, network })
+        parts.extend(image.map(|image| image.id.clone()));
+        let (key, network, image) = (digest(parts), network.clone(), image.cloned());
+        Ok(Self { key, sources, install: install.into(), variables, network, image })
     }
 
     /// Whether it is built from files other than those with which the agent starts.

@@ -14,4 +14,4 @@ pub(crate) use address::{Address, https_form, is_branch_name, is_hex, is_ref_nam
 pub(crate) use mirror::{Mirror, clear_leftovers, tidy};
 pub(crate) use refs::Refs;
 pub(crate) use repo::{Call, Repo, last_words};
-pub(crate) use tree::{Commit, Commits};
+pub(crate) use tree::{Blob, Commit, Commits};

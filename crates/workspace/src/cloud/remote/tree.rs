@@ -60,6 +60,21 @@ struct Node {
     id: String,
 }
 
+/// A file or a link.
+#[derive(Clone)]
+pub(crate) struct Blob {
+    pub path: PathBuf,
+    pub mode: u32,
+    pub size: u64,
+    pub id: String,
+}
+
+impl Blob {
+    pub(crate) fn is_link(&self) -> bool {
+        self.mode == LINK
+    }
+}
+
 const FOLDER: u32 = 0o040_000;
 const LINK: u32 = 0o120_000;
 const SUBMODULE: u32 = 0o160_000;
@@ -96,6 +111,23 @@ impl Commit {
     pub(crate) fn file_id(&self, path: &Path) -> Option<&str> {
         let node = self.node(path).filter(|node| !matches!(node.mode, FOLDER | SUBMODULE))?;
         Some(&node.id)
+    }
+
+    /// With their paths from `top`, in an order that stays the same.
+    pub(crate) fn files_below(&self, top: &Path) -> Vec<Blob> {
+        let mut files = Vec::new();
+        for (folder, nodes) in &self.folders {
+            let Ok(folder) = folder.strip_prefix(top) else { continue };
+            let blobs = nodes.iter().filter(|(_, node)| !matches!(node.mode, FOLDER | SUBMODULE));
+            files.extend(blobs.map(|(name, &Node { mode, size, ref id })| Blob {
+                path: folder.join(name),
+                mode,
+                size,
+                id: id.clone(),
+            }));
+        }
+        files.sort_by(|one, other| one.path.cmp(&other.path));
+        files
     }
 
     /// Empty if there is no such file. It may block.
