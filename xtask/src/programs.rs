@@ -17,6 +17,9 @@ pub(crate) enum Program {
     Conda(&'static str),
     /// A program that must be among the system's own, where a server's sandbox can see it.
     Debian(&'static str),
+    /// The package that a Debian metapackage stands for. Installing a kernel would change how the
+    /// machine boots.
+    Unpacked(&'static str),
     /// A folder of the checkout, whose package-lock.json says what it needs.
     Locked(&'static str),
 }
@@ -27,6 +30,7 @@ impl Program {
         | Self::Node(package)
         | Self::Conda(package)
         | Self::Debian(package)
+        | Self::Unpacked(package)
         | Self::Locked(package)) = self;
         let marker = folder().join("installed").join(package.replace('/', "+"));
         // A lockfile can change under the same name.
@@ -40,6 +44,7 @@ impl Program {
             Self::Node(_) => install_node(package).context("it needs Node 20 or newer, and npm")?,
             Self::Conda(_) => install_conda(package).context("it needs micromamba")?,
             Self::Debian(_) => install_debian(package).context("install it yourself")?,
+            Self::Unpacked(_) => unpack_debian(package).context("it needs Debian")?,
             Self::Locked(_) => install_locked(package).context("it needs Node 20 or newer")?,
         }
         Ok(fs::write(marker, "")?)
@@ -54,9 +59,10 @@ pub(crate) fn search_path() -> Result<OsString> {
 }
 
 /// Variables that tell the tests where the rest is.
-pub(crate) fn locations() -> [(&'static str, PathBuf); 2] {
+pub(crate) fn locations() -> [(&'static str, PathBuf); 3] {
     [
         ("NODE_PATH", folder().join("node/node_modules")),
+        ("DROVER_E2E_UNPACKED", folder().join("unpacked")),
         ("DROVER_E2E_CONDA", folder().join("conda")),
     ]
 }
@@ -89,6 +95,14 @@ fn install_conda(package: &str) -> Result<()> {
     let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
     let flags = [verb, "--yes", "--quiet", "--channel", "conda-forge", "--prefix"];
     succeed(Command::new("micromamba").args(flags).arg(prefix).arg(package))
+}
+
+fn unpack_debian(metapackage: &str) -> Result<()> {
+    const SCRIPT: &str = r#"package=$(apt-cache depends "$0" | sed -n 's/^ *Depends: //p' | head -1)
+        apt-get download -qq "$package"; dpkg-deb --extract "$package"_*.deb unpacked
+        rm "$package"_*.deb"#;
+    succeed(Command::new("apt-get").args(["update", "-qq"]))?;
+    succeed(Command::new("sh").args(["-ec", SCRIPT, metapackage]).current_dir(folder()))
 }
 
 fn install_debian(package: &str) -> Result<()> {

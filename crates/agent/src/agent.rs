@@ -1,6 +1,7 @@
 //! The loop. It keeps no state of its own, so resuming from the log is the ordinary path.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 use drover_model::Model;
@@ -35,6 +36,8 @@ pub struct Agent {
     pub(crate) shelf: Shelf,
     pub(crate) jobs: Jobs,
     pub(crate) background: Background,
+    /// How many of the times that a person had the desktop need no more mention.
+    pub(crate) handovers_told: AtomicUsize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +59,7 @@ impl Agent {
             model: Arc::clone(&harness.models.main),
             sandbox: Arc::clone(harness.sandboxes.agent()),
             read_only: harness.mode != AgentMode::Agent,
+            handovers_told: harness.control.handovers().into(),
             harness,
             journal,
             steering,
@@ -100,6 +104,7 @@ impl Agent {
         loop {
             gate::settle_calls(self).await?;
             self.journal.conversation().repetition().check()?;
+            self.wait_for_control().await?;
             self.take_in_messages().await?;
 
             let last_word = self.journal.conversation().last_word().cloned();
@@ -119,6 +124,7 @@ impl Agent {
     }
 
     async fn take_in_messages(&self) -> Result<(), Halt> {
+        self.tell_of_handovers().await?;
         let origin = MessageOrigin::Steering;
         let steers = self.steering.take_unread().into_iter();
         let steers = steers.map(|content| EventBody::UserMessage { content, origin });

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use drover_computer::{Computer, Facility};
 use drover_config::{EditTool, Settings};
 use drover_model::Model;
 use drover_protocol::{AgentId, AgentMode, RunId, RunMode, RunOptions};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Meter, Person, Sandboxes, ToolSource, lock};
+use crate::{Control, Meter, Person, Sandboxes, ToolSource, lock};
 
 pub struct Harness {
     pub agent_id: AgentId,
@@ -34,6 +35,17 @@ pub struct Harness {
     /// Further tools, which are always shown.
     pub sources: Vec<Arc<dyn ToolSource>>,
     pub notices: Notices,
+    pub computer: Arc<Computer>,
+    /// What of `computer` the model may use.
+    pub provisions: Vec<Provision>,
+    pub control: Control,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Provision {
+    pub facility: Facility,
+    /// Whether its tool was asked for. If not, the model sees only the name until it loads it.
+    pub is_named: bool,
 }
 
 /// What the gate lets through, within the run mode.

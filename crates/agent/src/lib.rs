@@ -8,6 +8,7 @@ mod approver;
 mod clip;
 mod compaction;
 mod consult;
+mod control;
 mod conversation;
 mod gate;
 mod guidance;
@@ -32,9 +33,10 @@ mod tools;
 
 pub use agent::{Agent, Ending};
 pub use approver::{Approver, Inbox, Person};
+pub use control::{Control, ControlError};
 pub use conversation::Conversation;
 pub use halt::Halt;
-pub use harness::{Harness, Latitude, Models, Notices};
+pub use harness::{Harness, Latitude, Models, Notices, Provision};
 pub use journal::{Journal, Log, LogError};
 pub use mcp::{
     Cipher, CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, Logins,

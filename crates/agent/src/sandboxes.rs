@@ -47,8 +47,13 @@ impl Sandboxes {
 
     /// Ends every process of the run, and returns warnings for its user.
     pub async fn shutdown(&self) -> Vec<String> {
+        [self.shutdown_others().await, self.agent.shutdown().await].concat()
+    }
+
+    /// As [`Self::shutdown`], but spares the agent's own sandbox.
+    pub async fn shutdown_others(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for sandbox in self.others.iter().filter_map(OnceCell::get).chain([&self.agent]) {
+        for sandbox in self.others.iter().filter_map(OnceCell::get) {
             warnings.extend(sandbox.shutdown().await);
         }
         warnings

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use drover_model::estimate_text_tokens;
 use drover_protocol::ToolSpec;
 
-use crate::tools::{LoadTools, builtin_tools};
+use crate::tools::{LoadTools, builtin_tools, facility_tools};
 use crate::{Agent, Tool, lock};
 
 /// Above either of these, outside tools are shown by name only until the model loads them.
@@ -49,7 +49,7 @@ impl Toolbox {
     fn fill(agent: &Agent, outside: Vec<Tools>, loaded: Vec<String>) -> Self {
         let mut toolbox =
             Self { offered: Vec::new(), tokens: 0, callable: Vec::new(), outside, loaded };
-        for tool in builtin_tools(agent) {
+        for tool in builtin_tools(agent).into_iter().chain(facility_tools(agent, true)) {
             toolbox.offer(tool);
         }
 
@@ -65,14 +65,20 @@ impl Toolbox {
 
         outside.retain(|tool| options.offers_mcp(&tool.spec().name));
         let specs: Vec<_> = outside.iter().map(|tool| tool.spec()).collect();
+        let mut on_request = facility_tools(agent, false);
+        on_request.retain(|tool| toolbox.get(&tool.spec().name).is_none());
         if specs.len() <= MAX_SHOWN && tokens(&specs) <= MAX_SHOWN_TOKENS {
             outside.into_iter().for_each(|tool| toolbox.offer(tool));
         } else {
+            on_request.extend(outside);
+        }
+        if !on_request.is_empty() {
+            let specs: Vec<_> = on_request.iter().map(|tool| tool.spec()).collect();
             toolbox.offer(Arc::new(LoadTools(specs.clone())));
             let loaded = toolbox.loaded.iter();
             let loaded = loaded.filter_map(|name| specs.iter().find(|spec| spec.name == *name));
             toolbox.offered.extend(loaded.cloned());
-            toolbox.callable.extend(specs.into_iter().map(|spec| spec.name).zip(outside));
+            toolbox.callable.extend(specs.into_iter().map(|spec| spec.name).zip(on_request));
         }
         toolbox.tokens = tokens(&toolbox.offered);
         toolbox

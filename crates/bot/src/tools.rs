@@ -21,6 +21,9 @@ pub(crate) const PURPOSES: [(&str, &str); 10] = [
     ("memory", "keep notes from one run to the next"),
 ];
 
+/// Built-in tools that a bot has only where their programs are, unless it asks for them by name.
+const OPTIONAL: [&str; 2] = ["browser", "computer"];
+
 pub const BOT_TOOLS: [&str; PURPOSES.len()] = {
     let (mut names, mut index) = ([""; PURPOSES.len()], 0);
     while index < names.len() {
@@ -75,16 +78,17 @@ impl Bot {
             let own = self.manifest.tools.iter().map(|tool| tool.origin.name.as_str());
             let known: Vec<&str> = match key {
                 "tools" => BUILTIN_TOOLS.to_vec(),
-                "extra_tools" => BOT_TOOLS.to_vec(),
+                "extra_tools" => [&BOT_TOOLS[..], &OPTIONAL].concat(),
                 _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().chain(own).collect(),
             };
             return Some((format!("there is no tool {name:?}"), suggest(name, known)));
         }
         let is_left_out = BUILTIN_TOOLS.contains(&name.as_str())
+            && !spec.extra_tools.contains(name)
             && spec.tools.as_ref().is_some_and(|tools| !tools.contains(name));
         let (fault, help) = match key {
             "tools" if is_for_bots => ("is not a built-in tool", "Move it to `extra_tools`."),
-            "extra_tools" if !is_for_bots => {
+            "extra_tools" if !is_for_bots && !OPTIONAL.contains(&name.as_str()) => {
                 ("is not an extra tool", "Remove it: a bot has it anyway.")
             }
             "extra_tools" | "require" if spec.disallowed_tools.contains(name) => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_config::Config;
 use drover_connectors::Connectors;
 use drover_protocol::{AgentId, Spend, UserId};
-use drover_runner::{CloudRunner, Logins, Runner};
+use drover_runner::{CloudRunner, LiveWorkspace, Logins, Runner};
 use drover_store::Store;
 use drover_workspace::Workspaces;
 use tokio::sync::watch;
@@ -114,6 +114,16 @@ impl Engine {
         self.0.feeds.of(agent).subscribe()
     }
 
+    /// The agent's desktop and ports, while its run works here or its sandbox lingers after that.
+    pub fn live_workspace(&self, agent: &AgentId) -> Option<LiveWorkspace> {
+        self.0.runner.live_workspace(agent)
+    }
+
+    /// Ends what a finished run has left running. It does nothing to an active run.
+    pub async fn stop_lingering(&self, agent: &AgentId) {
+        self.0.runner.stop_lingering(agent).await;
+    }
+
     /// Changes whenever a run ends.
     pub fn ended(&self) -> watch::Receiver<u64> {
         self.0.ended.subscribe()
@@ -136,7 +146,10 @@ impl Engine {
                 // An emergency must not wait for the database, which may be its cause.
                 lock(&engine.0.schedule).paused.insert(bot.clone());
                 let stopping = engine.suspend(|schedule, live| schedule.is_paused(&live.run));
-                tokio::join!(stopping, engine.store().set_paused(bot.as_deref(), true)).1?;
+                let stored =
+                    tokio::join!(stopping, engine.store().set_paused(bot.as_deref(), true));
+                engine.0.runner.stop_all_lingering(bot.as_deref()).await;
+                stored.1?;
             } else {
                 engine.store().set_paused(bot.as_deref(), false).await?;
                 lock(&engine.0.schedule).paused.remove(&bot);
@@ -157,6 +170,7 @@ impl Engine {
         };
         wait_for(&live, self.config().server().drain_timeout).await;
         self.suspend(|_, _| true).await;
+        self.0.runner.stop_all_lingering(None).await;
     }
 
     /// Schedules what the store holds ready, for one agent or all.

@@ -14,6 +14,10 @@ mod reserve;
 mod schedule;
 mod turns;
 
+pub use drover_runner::{
+    Button, ControlError, DesktopStatus, Frames, Input, LiveError, LiveStatus, LiveWorkspace,
+    PortStream, SCREEN,
+};
 pub use engine::{Engine, Stats};
 pub use error::EngineError;
 pub use feed::{Draft, Output, Progress};

@@ -119,6 +119,7 @@ impl Engine {
             let (agent, _) = engine.cloud_agent(&id).await?;
             if archived {
                 engine.stop(&id, &agent.latest_run_id).await?;
+                engine.stop_lingering(&id).await;
             }
             engine.0.feeds.poke(&id, 0);
             Ok(())
@@ -141,6 +142,7 @@ impl Engine {
                 live.done.cancelled().await;
             }
             let _turn = engine.0.turns.take(&id).await;
+            engine.stop_lingering(&id).await;
             // The files go first: without the row, nothing would lead to them.
             let removed = engine.workspaces().remove(&id).await;
             removed.map_err(|error| EngineError::Internal(error.to_string()))?;

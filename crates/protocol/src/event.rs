@@ -147,6 +147,15 @@ pub enum EventBody {
     ArtifactTagged {
         artifact: serde_json::Value,
     },
+    /// A person has taken control of the desktop. The agent waits.
+    ControlTaken {
+        by: String,
+    },
+    /// `lapsed` if they did not hand it back: they left it idle, or the attempt ended.
+    ControlReturned {
+        by: String,
+        lapsed: bool,
+    },
     /// Ends an attempt, and not the run: it waits for an answer, or its server is stopping.
     RunSuspended,
     RunEnded {

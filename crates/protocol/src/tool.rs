@@ -95,6 +95,11 @@ pub enum Detail {
         /// Whether it is still working, and will report in a message.
         background: bool,
     },
+    /// The result's image shows the browser or the desktop.
+    Screenshot {
+        /// Where it was saved, if it was.
+        path: Option<String>,
+    },
     /// The call would have written, and was recorded instead of made.
     Stubbed,
 }

@@ -19,6 +19,8 @@ pub const BUILTIN_TOOLS: &[&str] = &[
     "write",
     "delete",
     "task",
+    "browser",
+    "computer",
 ];
 
 /// Stands for the tools of all MCP servers, and a caller's own.
@@ -36,6 +38,8 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("editfile", "edit"),
     ("strreplace", "edit"),
     ("deletefile", "delete"),
+    ("computeruse", "computer"),
+    ("recordscreen", "computer"),
     (MCP, MCP),
 ];
 
@@ -43,14 +47,12 @@ const SYNONYMS: &[(&str, &str)] = &[
 const ABSENT: &[&str] = &[
     "applyagentdiff",
     "askquestion",
-    "computeruse",
     "createplan",
     "generateimage",
     "listmcpresources",
     "readlints",
     "readmcpresource",
     "readtodos",
-    "recordscreen",
     "semsearch",
     "switchmode",
     "websearch",
@@ -98,6 +100,7 @@ impl RunOptions {
             "job" => (&["job", "shell"], &["job", "shell"]),
             "edit" => (&["edit", "apply_patch"], &["edit"]),
             "write" => (&["write"], &["write", "edit"]),
+            "browser" | "computer" => (&[tool], &[tool, "web_fetch"]),
             "apply_patch" => {
                 let parts = ["edit", "write", "delete"];
                 let has_parts = parts.iter().all(|part| self.offers_builtin(part));

@@ -4,6 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
+use drover_computer::Facility;
 use drover_config::{
     Config, FileRead, Home, Layer, NetworkMode, Settings, TrustItem, TrustState, TrustStore,
     Warning, WarningKind,
@@ -17,7 +18,7 @@ use crate::claim::Claim;
 use crate::connections::Connections;
 use crate::isolation::Isolation;
 use crate::models::Catalogue;
-use crate::{Attendant, RunError, folders, load_settings};
+use crate::{Attendant, RunError, facilities, folders, load_settings};
 
 /// A fact is absent if a problem kept it from being found.
 #[derive(Debug, Default, Serialize)]
@@ -30,6 +31,8 @@ pub struct Checkup {
     pub model: Option<String>,
     pub run_mode: Option<RunMode>,
     pub network_mode: Option<NetworkMode>,
+    pub browser: Option<Readiness>,
+    pub computer: Option<Readiness>,
     /// Also absent if nothing in the repository needs trust.
     pub trust: Option<TrustState>,
     pub needs_trust: Vec<TrustItem>,
@@ -39,6 +42,15 @@ pub struct Checkup {
     pub notes: Vec<Finding>,
     /// Each of these would keep a run from starting.
     pub problems: Vec<Finding>,
+}
+
+/// Whether a run here would have a tool.
+#[derive(Debug, Serialize)]
+pub struct Readiness {
+    pub ready: bool,
+    /// What is missing, and how to get it.
+    pub lack: Option<String>,
+    pub help: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -120,6 +132,11 @@ impl Checkup {
             self.note(isolation.start(&Connections::default()).await)
         {
             self.run_sandbox = Some(sandboxes.agent().level());
+            [self.browser, self.computer] = Facility::ALL.map(|facility| {
+                let lack = facilities::lack(facility, sandboxes.agent(), run_mode);
+                let (ready, help) = (lack.is_none(), lack.as_ref().map(|lack| lack.help()));
+                Some(Readiness { ready, lack: lack.map(|lack| lack.to_string()), help })
+            });
             self.warn(warnings);
             self.warn(sandboxes.shutdown().await);
         }

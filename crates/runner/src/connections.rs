@@ -1,15 +1,15 @@
 //! What a run does about a connection that its network policy does not allow: asks, or refuses.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use drover_agent::{Log, LogError, Notices, Person};
 use drover_config::{Always, NetworkPolicy, Settings};
 use drover_protocol::{ApprovalId, EventBody, Question, RunMode, Subject};
 use drover_sandbox::{Answer, Egress, Refusal, Spec};
 
-/// The proxy exists before the run does. Until the run attends to it, it refuses in silence.
+/// The proxy exists before the run does, and may outlast it. With no run, it refuses in silence.
 #[derive(Clone, Default)]
-pub(crate) struct Connections(Arc<OnceLock<Audience>>);
+pub(crate) struct Connections(Arc<Mutex<Option<Arc<Audience>>>>);
 
 pub(crate) struct Audience {
     pub(crate) log: Arc<dyn Log>,
@@ -25,11 +25,11 @@ impl Connections {
     }
 
     pub(crate) fn egress_under(&self, policy: NetworkPolicy, spec: &Spec) -> Egress {
-        let audience = Arc::clone(&self.0);
+        let connections = self.clone();
         Egress::new(policy, spec, move |refusal| {
-            let audience = Arc::clone(&audience);
+            let audience = connections.audience().clone();
             Box::pin(async move {
-                match audience.get() {
+                match audience {
                     Some(audience) => audience.hear(&refusal).await.unwrap_or(Answer::No),
                     None => Answer::No,
                 }
@@ -38,7 +38,15 @@ impl Connections {
     }
 
     pub(crate) fn attend(&self, audience: Audience) {
-        let _ = self.0.set(audience);
+        *self.audience() = Some(Arc::new(audience));
+    }
+
+    pub(crate) fn leave(&self) {
+        *self.audience() = None;
+    }
+
+    fn audience(&self) -> MutexGuard<'_, Option<Arc<Audience>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -10,9 +10,11 @@ mod cloud;
 mod connections;
 mod errand;
 mod error;
+mod facilities;
 mod folders;
 mod image;
 mod isolation;
+mod live;
 mod local;
 mod log;
 mod mcp;
@@ -33,15 +35,18 @@ pub use bots::Visitor;
 pub use bots::code::{BotServices, McpRequest, ToolCaller};
 pub use bots::recognise;
 pub use bots::{Envoy, EnvoyError, GitHubRequest, Keys};
-pub use checkup::{Checkup, Finding};
+pub use checkup::{Checkup, Finding, Readiness};
 pub use claim::is_working;
 pub use cloud::{CloudRunner, Rejection};
 pub use drover_agent::{
-    Approver, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Log, Login, Logins,
-    McpError, Offer, Steering, ToolHost,
+    Approver, ControlError, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Log,
+    Login, Logins, McpError, Offer, Steering, ToolHost,
 };
+pub use drover_computer::{Button, Frames, Input, SCREEN};
+pub use drover_sandbox::Stream as PortStream;
 pub use error::RunError;
 pub use image::{BadImage, image_part};
+pub use live::{DesktopStatus, LiveError, LiveStatus, LiveWorkspace};
 pub use mcp::survey_mcp;
 pub use models::ModelSource;
 pub use moving::{Arrival, Pulled, pack};

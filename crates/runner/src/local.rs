@@ -117,6 +117,8 @@ impl Runner {
             mcp: Mcp::new(Logins::new(home.data_dir()), &settings).with_custom(custom_tools),
             granted: granted(&settings, attendant.approver.is_some()),
             sources: Vec::new(),
+            named: Vec::new(),
+            listing: None,
             person: Person::new(attendant.approver, Arc::clone(&settings)),
             settings,
             models,

@@ -18,8 +18,8 @@ pub(crate) const MERGED: &str = "merged";
 /// The two kinds of overlay keep their notes in different attributes, so a layer stays with one.
 const BY_ROOT: &str = "by-root";
 const BY_USER: &str = "by-user";
-/// The sandboxes of a killed server take a moment to let go of their layers.
-const TIME_TO_RELEASE: Duration = Duration::from_secs(10);
+/// The sandboxes of a killed server take a moment to let go of their layers, and a VM longer.
+const TIME_TO_RELEASE: Duration = Duration::from_secs(30);
 
 /// Holds `workspace/` and `home/`. All the sandboxes of a run, and the host, see the same files.
 #[derive(Clone, Debug)]

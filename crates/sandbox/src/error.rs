@@ -12,6 +12,8 @@ pub enum SandboxError {
     Overlay(String),
     #[error("the sandbox could not start: {0}")]
     Start(String),
+    #[error("no VM can be started: {0}")]
+    Vm(String),
     #[error("cannot start `{program}`: {cause}")]
     Spawn { program: String, cause: String },
     #[error("the sandbox has ended")]
@@ -33,6 +35,10 @@ impl SandboxError {
             }
             Self::Overlay(_) => "Run the server as the user who made it, on ext4, XFS or Btrfs.",
             Self::Start(_) => "`drover doctor` shows which sandbox this machine gives.",
+            Self::Vm(_) => {
+                "The server needs QEMU and a distribution's kernel: on Debian, qemu-system-x86 and \
+                 linux-image-amd64. Where KVM does not work, set `vm.kvm = false` (docs/vms.md)."
+            }
             Self::Ended => "Resume the agent to get a new one.",
             Self::Spawn { .. } => return None,
         };

@@ -24,6 +24,7 @@ mod programs;
 mod sandbox;
 mod spawn;
 mod spec;
+mod vm;
 mod wire;
 mod workshop;
 
@@ -41,6 +42,7 @@ pub use process::{Command, Output, Process};
 pub use sandbox::{Probe, Sandbox, probe};
 pub use spawn::expect_many;
 pub use spec::{Local, Spec};
+pub use vm::check_vm;
 pub use workshop::Workshop;
 
 /// Calls [`run_if_helper`] before `main`, for test binaries, whose `main` is not theirs to write.

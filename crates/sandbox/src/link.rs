@@ -15,6 +15,7 @@ use crate::error::Doing;
 use crate::mux::{Mux, Side, Stream};
 use crate::plan::Plan;
 use crate::spawn::Helper;
+use crate::vm::Guest;
 use crate::wire::{self, Request, Started};
 use crate::{Egress, SandboxError};
 
@@ -24,7 +25,22 @@ const MAX_CONNECTIONS: usize = 256;
 pub(crate) struct Link {
     pub(crate) mux: Arc<Mux>,
     socket: Arc<UnixStream>,
-    helper: Mutex<Helper>,
+    peer: Mutex<Peer>,
+}
+
+/// What is at the other end.
+pub(crate) enum Peer {
+    Helper(Helper),
+    Guest(Guest),
+}
+
+impl Peer {
+    async fn last_words(&mut self) -> Vec<String> {
+        match self {
+            Self::Helper(helper) => helper.last_words().await,
+            Self::Guest(guest) => guest.last_words().await,
+        }
+    }
 }
 
 impl Link {
@@ -33,12 +49,22 @@ impl Link {
         disk: &[BorrowedFd<'_>],
         egress: Option<Egress>,
     ) -> io::Result<(Self, Started)> {
-        let (mut socket, mut helper) = Helper::start().await.doing(|| "start its helper".into())?;
+        let (socket, helper) = Helper::start().await.doing(|| "start its helper".into())?;
+        Self::over(socket, Peer::Helper(helper), plan, disk, egress).await
+    }
+
+    pub(crate) async fn over(
+        mut socket: UnixStream,
+        mut peer: Peer,
+        plan: &Plan,
+        disk: &[BorrowedFd<'_>],
+        egress: Option<Egress>,
+    ) -> io::Result<(Self, Started)> {
         let started = match handshake(&mut socket, plan, disk).await {
             Ok(started) => started,
             Err(error) => {
                 drop(socket);
-                let words = helper.last_words().await.join(" ");
+                let words = peer.last_words().await.join(" ");
                 return Err(io::Error::other(format!("its helper failed ({error}) {words}")));
             }
         };
@@ -53,13 +79,13 @@ impl Link {
             }
             hang_up(&pump_socket, &pump_mux);
         });
-        Ok((Self { mux, socket, helper: Mutex::new(helper) }, started))
+        Ok((Self { mux, socket, peer: Mutex::new(peer) }, started))
     }
 
     /// Returns once every process has ended, with what the helper had left to say.
     pub(crate) async fn shutdown(&self) -> Vec<String> {
         hang_up(&self.socket, &self.mux);
-        self.helper.lock().await.last_words().await
+        self.peer.lock().await.last_words().await
     }
 }
 

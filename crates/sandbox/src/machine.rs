@@ -1,10 +1,10 @@
 //! What a server asks of a sandbox.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use drover_config::Resources;
+use drover_config::{Resources, VmSettings};
 
 use crate::limits::{self, Allowance};
 use crate::{Disk, Local, Sandbox, SandboxError, Spec};
@@ -41,6 +41,11 @@ impl Image {
     }
 }
 
+pub(crate) struct Vm {
+    pub(crate) settings: VmSettings,
+    pub(crate) cache: PathBuf,
+}
+
 #[derive(Clone)]
 pub(crate) struct OnServer {
     pub(crate) machine: Arc<Machine>,
@@ -50,6 +55,7 @@ pub(crate) struct OnServer {
     pub(crate) shown: Vec<(PathBuf, PathBuf)>,
     pub(crate) is_teams: bool,
     pub(crate) image: Option<Arc<Image>>,
+    pub(crate) vm: Option<Arc<Vm>>,
 }
 
 impl Spec {
@@ -69,6 +75,7 @@ impl Spec {
             shown: Vec::new(),
             is_teams: false,
             image: None,
+            vm: None,
         });
         spec
     }
@@ -85,6 +92,15 @@ impl Spec {
     pub fn image(mut self, image: Image) -> Self {
         if let Some(server) = &mut self.server {
             server.image = Some(Arc::new(image));
+        }
+        self
+    }
+
+    /// On a server, each sandbox is in a VM of its own, and has the limits to itself. What a VM
+    /// boots from is kept below `cache`.
+    pub fn vm(mut self, settings: VmSettings, cache: &Path) -> Self {
+        if let Some(server) = &mut self.server {
+            server.vm = Some(Arc::new(Vm { settings, cache: cache.join("initramfs") }));
         }
         self
     }

@@ -9,10 +9,11 @@ use std::sync::{Arc, OnceLock};
 use drover_protocol::SandboxLevel;
 use tokio::sync::OnceCell;
 
-use crate::link::{self, Link};
+use crate::link::{self, Link, Peer};
 use crate::mux::Mux;
 use crate::plan::{self, Isolation, Plan};
 use crate::programs::Programs;
+use crate::vm::Guest;
 use crate::wire::Started;
 use crate::{Egress, SandboxError, Spec, Stream};
 
@@ -159,7 +160,21 @@ impl Sandbox {
     async fn launch_for(spec: &Spec, plan: &Plan) -> Result<Launched, SandboxError> {
         let egress = spec.egress.clone().filter(|_| plan.has_proxy);
         let Some(server) = &spec.server else { return Self::launch(plan, &[], egress).await };
-        Launched::full(Self::launch(plan, &server.machine.disk.descriptors(), egress).await)
+        let Some(vm) = &server.vm else {
+            let disk = server.machine.disk.descriptors();
+            return Launched::full(Self::launch(plan, &disk, egress).await);
+        };
+        // Boxed, so that other sandboxes do not carry room for this.
+        let in_vm = Box::pin(async {
+            let parted = plan::server::guest::part(plan, server);
+            let (around, inside) = parted.map_err(|error| SandboxError::Vm(error.to_string()))?;
+            let (line, guest, warnings) = Guest::boot(vm, server, around).await?;
+            let started = Link::over(line, Peer::Guest(guest), &inside, &[], egress).await;
+            let mut launched = Launched::full(Launched::new(&inside, started))?;
+            launched.warnings.extend(warnings);
+            Ok(launched)
+        });
+        in_vm.await
     }
 
     pub(crate) async fn launch(
@@ -225,7 +240,7 @@ impl Launched {
     }
 
     /// A server takes nothing less.
-    fn full(launched: Result<Self, SandboxError>) -> Result<Self, SandboxError> {
+    pub(crate) fn full(launched: Result<Self, SandboxError>) -> Result<Self, SandboxError> {
         match launched {
             Ok(launched) if launched.level != SandboxLevel::Full => {
                 Err(SandboxError::NotFull("its kernel has no Landlock".into()))

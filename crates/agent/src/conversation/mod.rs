@@ -1,6 +1,7 @@
 //! Folds a log into what the model sees and what the loop must do next.
 
 mod calls;
+mod screenshots;
 mod tally;
 
 use std::sync::Arc;
@@ -63,6 +64,9 @@ impl Conversation {
                 self.counted = Some((spend.usage.prompt_tokens(), self.messages.len()));
             }
             EventBody::ModelReplied { reply } => {
+                if self.tally.has_screenshots && screenshots::thin_out(&mut self.messages) {
+                    self.counted = None;
+                }
                 self.push(event.seq, Message::Assistant(reply.clone()));
             }
             EventBody::CallFinished { call_id, result, .. } => {

@@ -20,6 +20,7 @@ pub(crate) struct Tally {
     /// The calls whose subagents have yet to report.
     pub(crate) awaited: Vec<CallId>,
     pub(crate) modified_files: BTreeSet<String>,
+    pub(crate) has_screenshots: bool,
     pub(crate) calls: u64,
     pub(crate) compactions: u32,
     /// Since a person last spoke.
@@ -90,6 +91,7 @@ impl Tally {
                 let excess = self.loaded_tools.len().saturating_sub(MAX_LOADED_TOOLS);
                 self.loaded_tools.drain(..excess);
             }
+            Detail::Screenshot { .. } => self.has_screenshots = true,
             Detail::Subagent { background: true, .. } => self.awaited.push(call_id.clone()),
             Detail::Subagent { .. }
             | Detail::Command { .. }

@@ -76,6 +76,7 @@ async fn settle(agent: &Agent, toolbox: &Toolbox, call: &OpenCall) -> Result<(),
     if agent.cancel.is_cancelled() {
         return Err(Halt::Cancelled);
     }
+    agent.wait_for_control().await?;
     let began = Instant::now();
     let mut events = Vec::new();
     let mut result = match propose(agent, toolbox, call) {
@@ -174,6 +175,8 @@ async fn admit(agent: &Agent, proposal: &mut Proposal<'_>) -> Result<Option<Stri
 
 async fn run(agent: &Agent, proposal: &Proposal<'_>) -> Result<ToolResult, Halt> {
     let Proposal { call, tool, arguments, attached, .. } = proposal;
+    // A person may have taken it while hooks or the classifier were at work.
+    agent.wait_for_control().await?;
     if agent.cancel.is_cancelled() {
         return Err(Halt::Cancelled);
     }

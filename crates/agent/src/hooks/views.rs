@@ -16,10 +16,11 @@ pub(super) struct View<'a> {
 }
 
 pub(super) fn views<'a>(proposal: &'a Proposal<'a>) -> Vec<View<'a>> {
-    match &proposal.actions[..] {
-        [] => vec![View { proposal, action: None }],
-        actions => actions.iter().map(|action| View { proposal, action: Some(action) }).collect(),
-    }
+    // These two do more than their actions say, so a hook can also match them by their own names.
+    let is_more = matches!(proposal.call.tool.as_str(), "browser" | "computer");
+    let whole = (is_more || proposal.actions.is_empty()).then_some(None);
+    let actions = whole.into_iter().chain(proposal.actions.iter().map(Some));
+    actions.map(|action| View { proposal, action }).collect()
 }
 
 /// The call's actions on files, for those whose paths lead elsewhere, by where they lead.

@@ -1,4 +1,4 @@
-//! Stands for outside tools when there are too many to describe in every request.
+//! Stands for the tools that are too many, or too seldom used, to describe in every request.
 
 use async_trait::async_trait;
 use drover_protocol::{Detail, ToolResult, ToolSpec};

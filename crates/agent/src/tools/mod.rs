@@ -1,13 +1,16 @@
 //! The built-in tools. Whatever touches files or runs commands does so inside the sandbox.
 
+mod browser;
 mod builtin;
 mod change;
+mod computer;
 mod edit;
 mod files;
 mod load_tools;
 mod patch;
 mod read;
 mod replace;
+mod screen;
 mod search;
 mod shell;
 mod skill;
@@ -17,6 +20,7 @@ mod web_fetch;
 
 use std::sync::Arc;
 
+use drover_computer::Facility;
 use drover_config::EditTool;
 
 pub use self::builtin::Builtin;
@@ -25,6 +29,17 @@ pub(crate) use self::shell::Jobs;
 pub(crate) use self::todo::list_todos;
 use crate::subagents::MAX_DEPTH;
 use crate::{Agent, Tool};
+
+/// `browser` and `computer`: those that were asked for by name, or those that were not.
+pub(crate) fn facility_tools(agent: &Agent, named: bool) -> Vec<Arc<dyn Tool>> {
+    let provisions = agent.harness.provisions.iter();
+    let provisions = provisions.filter(|it| it.is_named == named && !agent.read_only);
+    let tools = provisions.map(|it| match it.facility {
+        Facility::Browser => Arc::new(browser::Browser) as Arc<dyn Tool>,
+        Facility::Desktop => Arc::new(computer::Desktop),
+    });
+    tools.collect()
+}
 
 pub(crate) fn builtin_tools(agent: &Agent) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_config::{Config, Home, Layer};
+use drover_config::{CloudEnvironment, Config, Home, Layer};
 use drover_runner::{Attendant, load_settings};
 use drover_workspace::{Checkout, Transfer, WorkspaceError};
 use serde::Serialize;
@@ -97,6 +97,7 @@ impl Comparison {
         }
         if let Some(preview) = &preview {
             self.model = self.note(preview.model().map(str::to_owned));
+            self.compare_system(preview, &settings.cloud_environment()?.unwrap_or_default());
             let own = config.model(None).ok().map(|model| model.name());
             if let Some((here, there)) =
                 own.zip(self.model.clone()).filter(|(here, there)| here != there)
@@ -169,6 +170,17 @@ impl Comparison {
         let preview = self.note(preview)?;
         self.granted = self.repository.as_ref().map(|_| preview.repository_refusal.is_none());
         Some(preview)
+    }
+
+    fn compare_system(&mut self, preview: &Preview, wanted: &CloudEnvironment) {
+        let of_image = match (&wanted.build, &wanted.image) {
+            (Some(_), _) => &preview.build_refusal,
+            (None, Some(_)) => &preview.image_refusal,
+            (None, None) => &None,
+        };
+        for refusal in preview.vm_refusal.iter().chain(of_image) {
+            self.problems.push(Problem { message: format!("there, {refusal}"), help: None });
+        }
     }
 
     fn compare_policy(&mut self, read: &[&Path], transfer: &Transfer, unpushed: &[PathBuf]) {

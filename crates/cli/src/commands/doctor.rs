@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueHint;
 use drover_config::{Home, Layer, NetworkMode, TrustState};
 use drover_protocol::{RunMode, SandboxLevel};
-use drover_runner::Checkup;
+use drover_runner::{Checkup, Readiness};
 
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
@@ -86,6 +86,7 @@ fn facts(checkup: &Checkup, width: usize) -> Vec<Line> {
         None => (checkup.network_mode.is_some() && checkup.needs_trust.is_empty())
             .then_some((PLAIN, "nothing here needs it")),
     };
+    let [browser, computer] = [&checkup.browser, &checkup.computer].map(|it| it.as_ref().map(tool));
     let folder = units::folder(&checkup.workspace);
     let facts = [
         ("Folder", Some((PLAIN, folder.as_str()))),
@@ -94,12 +95,21 @@ fn facts(checkup: &Checkup, width: usize) -> Vec<Line> {
         ("Run mode", run_mode),
         ("Network", network),
         ("Trust", trust),
+        ("Browser", browser.as_deref().map(|text| (PLAIN, text))),
+        ("Computer", computer.as_deref().map(|text| (PLAIN, text))),
     ];
     let rows = facts.into_iter().flat_map(|(label, fact)| {
         let (style, text) = fact.unwrap_or((BAD, "unknown; see the errors"));
         Line::of(BOLD, format!("{label:LABEL_WIDTH$}")).and(style, text).wrap(width, LABEL_WIDTH)
     });
     rows.collect()
+}
+
+fn tool(readiness: &Readiness) -> String {
+    match (&readiness.lack, &readiness.help) {
+        (Some(lack), Some(help)) => format!("off, as it {lack}. {help}"),
+        _ => "ready".to_owned(),
+    }
 }
 
 fn files(checkup: &Checkup, width: usize) -> Vec<Line> {

@@ -62,6 +62,12 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
     for warning in drover_sandbox::check_server(&resources).await? {
         tracing::warn!("{warning}");
     }
+    for environment in config.environments() {
+        let checked = environment.vm.as_ref().map_or(Ok(None), drover_sandbox::check_vm);
+        if let Some(warning) = checked.unwrap_or_else(|error| Some(error.to_string())) {
+            tracing::warn!(environment = environment.name, "{warning}");
+        }
+    }
     drover_sandbox::expect_many()?;
 
     let runner = Arc::new(Runner::open(home, config).await?.served_at(address));

@@ -55,6 +55,10 @@ impl Call {
             }),
             "skill" => text("name").map(str::to_owned),
             "web_fetch" => text("url").map(str::to_owned),
+            "browser" | "computer" => {
+                let words = ["action", "url", "ref", "key", "text", "path"].map(text);
+                Some(words.into_iter().flatten().collect::<Vec<_>>().join(" "))
+            }
             "todo" => Some(String::new()),
             _ => None,
         };

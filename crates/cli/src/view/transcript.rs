@@ -143,6 +143,13 @@ impl Thread {
             EventBody::EffectMade { effect, landed, .. } => {
                 entries.push(Entry::Note(super::effect::made(effect, landed.as_ref())));
             }
+            EventBody::ControlTaken { by } => {
+                entries.push(Entry::Note(format!("{by} took control of the desktop.")));
+            }
+            EventBody::ControlReturned { by, lapsed } => entries.push(Entry::Note(match lapsed {
+                true => format!("{by} no longer has control of the desktop."),
+                false => format!("{by} handed the desktop back."),
+            })),
             EventBody::RunSuspended => {
                 entries.push(Entry::Note("The run is suspended.".to_owned()))
             }

@@ -12,6 +12,7 @@ mod best_of;
 mod bridge;
 mod cloud;
 mod compaction;
+mod computer;
 mod context;
 mod demo;
 mod deploying;

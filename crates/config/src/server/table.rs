@@ -42,6 +42,11 @@ pub struct ServerSettings {
     pub setup_timeout: Duration,
     pub approval_timeout: Duration,
     pub drain_timeout: Duration,
+    /// How long a sandbox that has shown a page, a desktop or a port outlives its finished run.
+    pub linger: Duration,
+    pub max_lingering: usize,
+    /// How long a person keeps control of a desktop without using it.
+    pub control_timeout: Duration,
     /// How long a workspace is idle before it is packed away.
     pub snapshot_after: Duration,
     /// How long an agent is idle before it is deleted.
@@ -77,6 +82,9 @@ impl Default for ServerSettings {
             setup_timeout: Duration::from_mins(30),
             approval_timeout: Duration::from_hours(24),
             drain_timeout: Duration::from_secs(25),
+            linger: Duration::from_mins(15),
+            max_lingering: 8,
+            control_timeout: Duration::from_mins(5),
             snapshot_after: Duration::from_hours(24),
             retention: None,
             audit_retention: None,
@@ -100,10 +108,13 @@ impl ServerSettings {
         let max_runs = count("max_runs", usual.max_runs)?;
         let max_queued_runs = count("max_queued_runs", usual.max_queued_runs)?;
         let max_streams = count("max_streams", usual.max_streams)?;
+        let max_lingering = count("max_lingering", usual.max_lingering)?;
         let mut time = |key, parse: fn(String) -> _| table.take_checked(key, DURATION, parse);
         let setup_timeout = time("setup_timeout", time_limit)?;
         let approval_timeout = time("approval_timeout", time_limit)?;
         let drain_timeout = time("drain_timeout", duration)?;
+        let linger = time("linger", duration)?;
+        let control_timeout = time("control_timeout", time_limit)?;
         let snapshot_after = time("snapshot_after", duration)?;
         let mut limit = |key| table.take_checked(key, DURATION, or_unlimited(time_limit));
         let (retention, audit_retention) = (limit("retention")?, limit("audit_retention")?);
@@ -135,6 +146,9 @@ impl ServerSettings {
             setup_timeout: setup_timeout.unwrap_or(usual.setup_timeout),
             approval_timeout: approval_timeout.unwrap_or(usual.approval_timeout),
             drain_timeout: drain_timeout.unwrap_or(usual.drain_timeout),
+            linger: linger.unwrap_or(usual.linger),
+            max_lingering,
+            control_timeout: control_timeout.unwrap_or(usual.control_timeout),
             snapshot_after: snapshot_after.unwrap_or(usual.snapshot_after),
             retention: retention.flatten(),
             audit_retention: audit_retention.flatten(),

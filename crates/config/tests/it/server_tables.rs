@@ -78,6 +78,11 @@ fn a_bad_value_is_named_with_its_line_and_a_fix() {
         ("environments.a", "disk_limit = \"99999999 EB\"", "512 MiB"),
         ("environments.a", "repos = [\"https://hunter2@h.test/a\"]", "token_env"),
         ("environments.a", "repos = [{ url = \"u\", branch = \"b\" }]", "ref = "),
+        ("environments.a", "isolation = \"kvm\"", "\"vm\""),
+        ("environments.a", "vm = { cpus = 4 }", "isolation = "),
+        ("environments.a.vm", "cpus = 0\n[environments.a]\nisolation = \"vm\"", "1 to 255"),
+        ("environments.a.images", "local = [\"--root=/\"]", "localhost/base"),
+        ("environments.a.images", "allow = true", "\"pull\""),
         ("github", "token_env = \"ghp_hunter2hunter2hunter2hunter2\"", "export"),
     ] {
         let message = explain(load(format!("[{table}]\n{line}"), &[]));

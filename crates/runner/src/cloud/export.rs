@@ -24,6 +24,7 @@ impl CloudRunner {
         }
         hidden.sort();
         hidden.dedup();
+        self.stop_lingering(id).await;
         Ok(self.workspaces.export(id, environment, repository, &hidden).await?)
     }
 }

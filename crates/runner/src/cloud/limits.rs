@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use drover_protocol::{Event, EventBody, FailureCode, Outcome, RunOptions};
 use drover_store::{RunRecord, Store, StoreError};
+use jiff::SignedDuration;
 
-/// How long earlier attempts worked, once their workspace was ready.
+/// How long earlier attempts worked, once their workspace was ready and while no person had control.
 pub(super) async fn worked_ms(store: &Store, run: &RunRecord) -> Result<u64, StoreError> {
     if run.attempts == 0 {
         return Ok(0);
@@ -22,9 +23,25 @@ pub(super) async fn worked_ms(store: &Store, run: &RunRecord) -> Result<u64, Sto
             )
         };
         let (first, last) = (events.iter().find(is_work)?, events.last()?);
-        u64::try_from(last.at.duration_since(first.at).as_millis()).ok()
+        let worked = last.at.duration_since(first.at) - time_in_others_hands(events);
+        u64::try_from(worked.as_millis()).ok()
     });
     Ok(spans.sum())
+}
+
+fn time_in_others_hands(attempt: &[Event]) -> SignedDuration {
+    let (mut is_held, mut held) = (false, SignedDuration::ZERO);
+    for (event, next) in attempt.iter().zip(attempt.iter().skip(1)) {
+        match event.body {
+            EventBody::ControlTaken { .. } => is_held = true,
+            EventBody::ControlReturned { .. } => is_held = false,
+            _ => {}
+        }
+        if is_held {
+            held += next.at.duration_since(event.at);
+        }
+    }
+    held
 }
 
 /// Replaces advice that speaks of flags.

@@ -17,7 +17,9 @@ use std::sync::Arc;
 use drover_agent::{Conversation, Ending, Latitude, Log, Person};
 use drover_config::Config;
 use drover_connectors::Connectors;
-use drover_protocol::{EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel, Update};
+use drover_protocol::{
+    AgentId, EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel, Update,
+};
 use drover_sandbox::SERVER_WORKSPACE;
 use drover_store::{Cloud, RunRecord, RunStatus, Sender, Store, StoreError};
 use drover_workspace::Workspaces;
@@ -33,12 +35,13 @@ use self::secrets::Secrets;
 use crate::attempt::Attempt;
 use crate::bots::{Duty, Equipment};
 use crate::budget::Budget;
+use crate::live::LiveWorkspaces;
 use crate::log::{RunLog, replay};
 use crate::mcp::Mcp;
 use crate::opening::close;
 use crate::outbox::{Mailbox, Outbox};
 use crate::redact::Redactor;
-use crate::{Attendant, BotServices, RunError, Runner};
+use crate::{Attendant, BotServices, LiveWorkspace, RunError, Runner};
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -46,6 +49,7 @@ pub struct CloudRunner {
     pub(crate) runner: Arc<Runner>,
     workspaces: Workspaces,
     outbox: Outbox,
+    live: LiveWorkspaces,
     pub(crate) bot_run_ended: Arc<Notify>,
     pub(crate) bot_services: Arc<SetOnce<Arc<dyn BotServices>>>,
     hearing_added: Arc<Notify>,
@@ -74,6 +78,7 @@ impl CloudRunner {
         Self {
             workspaces: Workspaces::with_tokens(runner.home(), runner.config(), Some(tokens)),
             outbox: Outbox::new(runner.store().clone(), connectors),
+            live: LiveWorkspaces::default(),
             bot_run_ended: Arc::default(),
             bot_services: Arc::default(),
             hearing_added: Arc::default(),
@@ -91,6 +96,20 @@ impl CloudRunner {
 
     pub fn workspaces(&self) -> &Workspaces {
         &self.workspaces
+    }
+
+    pub fn live_workspace(&self, agent: &AgentId) -> Option<LiveWorkspace> {
+        self.live.get(agent)
+    }
+
+    /// A sandbox that lingers holds its workspace, so whoever needs that calls this first.
+    pub async fn stop_lingering(&self, agent: &AgentId) {
+        self.live.stop_lingering(agent).await;
+    }
+
+    /// For one bot's agents, or all.
+    pub async fn stop_all_lingering(&self, bot: Option<&str>) {
+        self.live.stop_all_lingering(bot).await;
     }
 
     /// Works on a stored run from wherever its log ends. The caller makes one attempt at a time
@@ -135,6 +154,7 @@ impl CloudRunner {
         suspend: CancellationToken,
     ) -> Result<Ending, RunError> {
         let store = self.store();
+        self.stop_lingering(&run.agent_id).await;
         let mut conversation = replay(store, &run.agent_id, None, 0).await?;
         if run.cancel_requested {
             let outcome = match run.options.assignment {
@@ -198,6 +218,9 @@ impl CloudRunner {
             ending = concluded.0;
             events.extend(concluded.1);
         }
+        if !matches!(ending, Ending::Ended(Outcome::Finished { .. })) {
+            self.stop_lingering(&job.run.agent_id).await;
+        }
         events.push(match &ending {
             Ending::Ended(outcome) => EventBody::RunEnded { outcome: outcome.clone() },
             Ending::Suspended => EventBody::RunSuspended,
@@ -253,6 +276,11 @@ impl CloudRunner {
         let worked_ms = worked_ms(self.store(), &job.run).await?;
         options.limits.timeout_ms =
             options.limits.timeout_ms.map(|it| it.saturating_sub(worked_ms));
+        let (agent, bot) = (job.run.agent_id.clone(), job.cloud.bot.clone());
+        let listing = self.live.listing(agent, bot, !restraint.captured, self.config().server());
+        let specs = job.duty.iter().map(|duty| &duty.bot.spec);
+        let named = specs.flat_map(|spec| spec.extra_tools.iter().chain(&spec.require));
+        let named = named.cloned().collect();
         let attempt = Attempt {
             log: Arc::clone(&job.log),
             conversation,
@@ -267,6 +295,8 @@ impl CloudRunner {
             mcp: Mcp::restrained(self.logins(job.cloud.owner), &ready.settings, restraint),
             granted: Vec::new(),
             sources,
+            named,
+            listing: Some(&listing),
             person: Person::away(inbox, Arc::clone(&ready.settings)).asked_about(asked_about),
             settings: ready.settings,
             models: ready.models,
@@ -282,10 +312,14 @@ impl CloudRunner {
             advise(outcome, &job.run.options);
             events.extend(self.save(job, &workspace, outcome).await?);
         }
-        drop(ready.shelf);
-        if let Some(workspace) = Arc::into_inner(workspace) {
-            workspace.close().await;
-        }
+        let shelf = ready.shelf;
+        let release = async move {
+            drop(shelf);
+            if let Some(workspace) = Arc::into_inner(workspace) {
+                workspace.close().await;
+            }
+        };
+        listing.close(release).await;
         Ok((ending, events))
     }
 

@@ -81,6 +81,11 @@ struct Notes {
 }
 
 fn run() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if std::env::args_os().nth(2).is_some_and(|argument| argument == crate::vm::GUEST_ARGUMENT) {
+        let (plan, host) = linux::boot(&std::env::args_os().skip(3).collect::<Vec<_>>())?;
+        return serve(plan, &host);
+    }
     let host = system::detach()?;
     let folders: Vec<_> = std::env::args_os().skip(2).map(PathBuf::from).collect();
     #[cfg(target_os = "linux")]
@@ -92,13 +97,16 @@ fn run() -> io::Result<()> {
         let held = mount_disk(lower, layers, false)?;
         return wire::send_descriptors(&host, &held.iter().map(AsFd::as_fd).collect::<Vec<_>>());
     }
-    let plan: Plan = wire::read(&host)?;
-    let refusal = match split(plan, &host) {
+    serve(wire::read(&host)?, &host)
+}
+
+fn serve(plan: Plan, host: &UnixStream) -> io::Result<()> {
+    let refusal = match split(plan, host) {
         Ok(()) => return Ok(()),
         Err(Refusal::Unavailable(error)) => Started::Unavailable(error.to_string()),
         Err(Refusal::Failed(error)) => Started::Failed(error.to_string()),
     };
-    wire::write(&host, &refusal)
+    wire::write(host, &refusal)
 }
 
 fn split(mut plan: Plan, host: &UnixStream) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 mod cgroups;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use drover_config::Resources;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,24 @@ pub(crate) struct Allowance {
     groups: Vec<Group>,
 }
 
+impl Limits {
+    /// For a VM, which has one cgroup of version 2 for its commands.
+    pub(crate) fn in_guest(resources: &Resources, cgroup: &Path, measured: Vec<PathBuf>) -> Self {
+        let cgroup = Some((cgroup.to_owned(), Version::Two));
+        let limit = |(controller, most)| Counted { controller, most, cgroup: cgroup.clone() };
+        let disk = resources.disk_bytes.map(|most| (most, measured));
+        Self { counted: counted(resources).map(limit).collect(), disk }
+    }
+
+    /// Writes each to its cgroup, which must exist.
+    pub(crate) fn impose(&self) -> io::Result<()> {
+        self.counted.iter().try_for_each(|limit| match &limit.cgroup {
+            Some((path, version)) => limit.controller.set(path, *version, limit.most),
+            None => Ok(()),
+        })
+    }
+}
+
 impl Allowance {
     pub(crate) fn new(machine: &Machine) -> io::Result<Self> {
         let mut allowance = Self { limits: Limits::default(), groups: Vec::new() };
@@ -41,11 +59,11 @@ impl Allowance {
             if let Ok((parent, version)) = controller.parent() {
                 let path = parent.join(&name);
                 allowance.groups.push(Group::create(&path)?);
-                controller.set(&path, *version, most)?;
                 cgroup = Some((path, *version));
             }
             allowance.limits.counted.push(Counted { controller, most, cgroup });
         }
+        allowance.limits.impose()?;
         if let Some(most) = machine.resources.disk_bytes {
             let folders = vec![machine.disk.own_files()?, std::path::absolute(&machine.temp)?];
             allowance.limits.disk = Some((most, folders));

@@ -44,7 +44,7 @@ pub(crate) enum Isolation {
     Workshop,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub(crate) isolation: Isolation,
     pub(crate) view: View,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::extract::State;
 use drover_config::NetworkMode;
 use drover_protocol::{RepoSpec, RunMode};
+use drover_workspace::{CloudError, Workspaces};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -37,6 +38,15 @@ pub(super) struct Preview {
     /// Why the server will not, or cannot, fetch the repository for you.
     #[serde(skip_serializing_if = "Option::is_none")]
     repository_refusal: Option<String>,
+    /// What the server lacks for the environment's VMs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vm_refusal: Option<String>,
+    /// Why a repository could not have an `image`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image_refusal: Option<String>,
+    /// Why it could not have a `build`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build_refusal: Option<String>,
     /// Whether the environment, if one is named, brings its own repositories.
     has_own_repositories: bool,
     /// Whether it has one alone, and that is the repository.
@@ -72,6 +82,9 @@ pub(super) async fn preview_agent(
         model_refusal: model.as_ref().err().map(ToString::to_string),
         model: model.ok().map(|model| model.name()),
         repository_refusal,
+        vm_refusal: Workspaces::check_vms(environment).err().map(explained),
+        image_refusal: Workspaces::check_images(environment, false).err().map(explained),
+        build_refusal: Workspaces::check_images(environment, true).err().map(explained),
         has_own_repositories: !own.is_empty(),
         is_own_repository: matches!((own, &repository), ([one], Some(url)) if bare(&one.url) == bare(url)),
         network_mode: environment.network_mode(),
@@ -90,6 +103,10 @@ async fn refusal(app: &App, caller: &Caller, url: &str) -> Result<Option<String>
     }
     let reached = tokio::time::timeout(PATIENCE, app.engine.workspaces().reach(url)).await;
     Ok(reached.ok().and_then(Result::err).map(|error| error.to_string()))
+}
+
+fn explained(error: CloudError) -> String {
+    format!("{error}. {}", error.help().unwrap_or_default()).trim_end().to_owned()
 }
 
 fn bare(url: &str) -> &str {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use drover_config::{DiskChoice, MachineSettings, Resources};
+use drover_config::{DiskChoice, MachineSettings, Resources, VmSettings};
 use drover_sandbox::{Disk, Image, OverlaySupport, Sandbox, SandboxError, Spec};
 
 use super::agent::{AgentFolder, Layout};
@@ -26,9 +26,16 @@ pub(super) struct Machine {
     toolchains: Vec<PathBuf>,
     resources: Resources,
     hidden: Vec<PathBuf>,
+    /// With the cache folder.
+    vm: Option<(VmSettings, PathBuf)>,
 }
 
 impl Workspaces {
+    /// Fails if `environment` asks for VMs, and the server lacks what they need.
+    pub fn check_vms(environment: &MachineSettings) -> Result<()> {
+        Ok(environment.vm.iter().try_for_each(|vm| drover_sandbox::check_vm(vm).map(drop))?)
+    }
+
     pub(super) fn machine(
         &self,
         disk: Disk,
@@ -39,7 +46,8 @@ impl Workspaces {
         let (toolchains, resources) = (environment.toolchains.clone(), environment.resources);
         let hidden = self.0.own_folders.clone();
         let (objects, image) = (build.map(Build::objects), build.map_or(Ok(None), Build::image)?);
-        Ok(Machine { disk, objects, image, temp, toolchains, resources, hidden })
+        let vm = environment.vm.clone().map(|settings| (settings, self.0.cache.clone()));
+        Ok(Machine { disk, objects, image, temp, toolchains, resources, hidden, vm })
     }
 }
 
@@ -71,6 +79,7 @@ impl Machine {
             resources,
         });
         let spec = spec.hide(self.hidden.clone());
+        let spec = self.vm.iter().fold(spec, |spec, (vm, cache)| spec.vm(vm.clone(), cache));
         self.objects.iter().fold(spec, |spec, objects| spec.show(objects, OBJECTS))
     }
 

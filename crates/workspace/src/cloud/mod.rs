@@ -62,6 +62,7 @@ struct Shared {
     kept: PathBuf,
     /// Not in the cache folder, since overlays rest on them.
     environments: PathBuf,
+    cache: PathBuf,
     mirrors: PathBuf,
     open_mirrors: Mutex<HashMap<PathBuf, Arc<Mirror>>>,
     commits: Commits,
@@ -84,6 +85,7 @@ impl Workspaces {
             own_folders: home.dirs(),
             kept: home.data_dir().join("workspaces"),
             environments: home.data_dir().join("environments"),
+            cache: home.cache_dir().to_owned(),
             mirrors: home.cache_dir().join("mirrors"),
             open_mirrors: Mutex::default(),
             commits: Commits::default(),

@@ -69,7 +69,8 @@ async fn an_image_is_built_once_for_each_change_of_what_goes_into_it() {
 async fn install_changes_the_system_for_all_and_an_agent_only_for_itself() {
     let mut world = World::with("snapshot_after = \"1s\"");
     let steps = "RUN mkdir -p /home/dev /opt; echo theirs > /home/dev/.rc; \\\n \
-                 echo dev:x:1000:1000::/home/dev:/bin/sh > /etc/passwd\nUSER dev";
+                 echo dev:x:1000:1000::/home/dev:/bin/sh > /etc/passwd\n\
+                 RUN mkdir /usr; mv /bin /usr; /usr/bin/busybox ln -s usr/bin /bin\nUSER dev";
     let spec = shop(&world, json!({"install": "echo installed > /opt/tool"}), steps).spec();
     let workspace = world.prepare("a", &spec).await;
     let script = "echo changed > /opt/tool; cat /opt/tool ~/.rc; id -u dev; whoami > /dev/null";
@@ -125,6 +126,17 @@ async fn a_broken_dockerfile_fails_the_run_unless_an_earlier_image_can_stand_in(
         assert_eq!(world.workspaces.collect().await.unwrap().images, removed, "{days} days");
     }
     assert_eq!(world.look("c", &remote.spec(), "cat /made").await, "main");
+}
+
+#[tokio::test]
+#[ignore = "needs buildah, podman and BusyBox"]
+async fn a_build_that_never_ends_gives_way_to_an_earlier_image() {
+    let world = World::with("setup_timeout = \"2s\"");
+    let remote = shop(&world, json!({}), "");
+    world.prepare("a", &remote.spec()).await;
+    remote.push("main", &dockerfile("RUN sleep 900"));
+    let workspace = world.prepare("b", &remote.spec()).await;
+    assert_contains(&workspace.warnings().concat(), "more than half of `setup_timeout`");
 }
 
 #[tokio::test]

@@ -67,6 +67,17 @@ fn lists_of_tools_and_the_prompt_hold_for_subagents_and_after_resuming() {
 }
 
 #[test]
+fn a_tool_that_is_named_and_cannot_work_fails_the_run_before_the_model_is_called() {
+    let fixture = Fixture::new([]);
+    fixture.set_user_file("sandbox.json", json!({"type": "insecure_none"}));
+    let bridge = Bridge::start(&fixture);
+    let agent = bridge.create(json!({"tools": {"names": ["browser"]}}));
+    let sent = json!(bridge.send(&agent, "Go").all()).to_string();
+    assert_contains(&sent, "the tool `browser` needs the full sandbox");
+    assert!(fixture.model.requests().is_empty());
+}
+
+#[test]
 fn an_empty_list_offers_no_tool() {
     let fixture = Fixture::new([Step::shell("touch marker")]);
     let bridge = Bridge::start(&fixture);

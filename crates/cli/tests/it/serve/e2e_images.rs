@@ -164,5 +164,9 @@ fn with_no_builder_the_run_fails_and_says_what_to_install() {
     let started = start_in(&server, &asking_for(&server, "shop", json!({"image": "base"})));
     let run = server.admin().wait(&started);
     assert_eq!(run["status"], "ERROR");
-    assert_contains(&run.to_string(), "neither buildah nor podman is on its PATH");
+    let doctor = server.cli(&["doctor", "--cloud"]).output().unwrap().stdout;
+    for said in [run.to_string(), String::from_utf8(doctor).unwrap()] {
+        assert_contains(&said, "neither buildah nor podman is on its PATH");
+        assert_contains(&said, "An admin can install");
+    }
 }

@@ -83,6 +83,10 @@ pub(super) fn difference(recorded: &[Piece], now: &[Piece]) -> String {
 
 /// Drover's own tools go by their names alone, so that their wording may change with its version.
 fn describe(ToolSpec { name, description, parameters }: &ToolSpec) -> String {
+    // Whether it is there depends on what the machine has installed.
+    if name == "load_tools" {
+        return String::new();
+    }
     match BUILTIN_TOOLS.contains(&name.as_str()) || BOT_TOOLS.contains(&name.as_str()) {
         true => format!("{name}\n"),
         false => format!("{name}: {description}\n{name} takes {parameters}\n"),

@@ -97,6 +97,8 @@ impl CloudRunner {
             variables: Default::default(),
             resources: environment.resources,
         });
+        let cache = self.runner.home().cache_dir();
+        let spec = environment.vm.iter().fold(spec, |spec, vm| spec.vm(vm.clone(), cache));
         Ok((Arc::new(settings.map_err(Failure::new)?), spec))
     }
 }

@@ -1,6 +1,7 @@
 //! Confinement on Linux.
 
 mod disk;
+mod guest;
 mod landlock;
 mod mounts;
 mod namespaces;
@@ -19,6 +20,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
 pub(crate) use self::disk::mount_disk;
+pub(super) use self::guest::boot;
 pub(super) use self::mounts::{cover, pin_late};
 use self::stand_in::StandIn;
 use super::{Notes, Refusal, system};

@@ -14,7 +14,7 @@ const NEVER_SHOWN: [&str; 4] = ["/dev", "/proc", "/sys", GIVEN];
 pub(super) const GIVEN: &str = "/.drover-run";
 
 /// Keeps what commands change in an image away from the others who share it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Scratch {
     pub(crate) image: PathBuf,
     pub(crate) layers: PathBuf,

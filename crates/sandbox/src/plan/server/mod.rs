@@ -3,6 +3,7 @@
 //! The host lays out the root. What depends on the agent's files is worked out by the helper, once
 //! it stands in that root: there no symlink in a checkout can lead to a file of the host's.
 
+pub(crate) mod guest;
 mod image;
 mod system;
 
@@ -19,7 +20,7 @@ use super::{
     Environment, Isolation, Kind, Layout, Mount, Patterns, Plan, Root, credentials, git, masks,
     network, policy_files,
 };
-use crate::limits::Allowance;
+use crate::limits::{Allowance, Limits};
 use crate::machine::OnServer;
 use crate::{SERVER_WORKSPACE, SandboxError, Spec, paths};
 
@@ -30,7 +31,7 @@ const UNUSED_PATHS: &str = "On a server, sandbox.json cannot open further paths 
     folder. List folders to be read under `toolchains` in the environment.";
 
 /// What is left for the helper to do.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Inside {
     has_image: bool,
     pub(crate) scratch: Option<Scratch>,
@@ -63,7 +64,11 @@ pub(crate) fn make(spec: &Spec, server: &OnServer) -> Result<(Plan, Vec<String>)
         guards_checkouts: spec.policy.is_some(),
         protected: spec.protected.clone(),
     };
-    let allowance = server.allowance.get_or_init(|| Allowance::new(machine).map_err(failed));
+    let allowance = || server.allowance.get_or_init(|| Allowance::new(machine).map_err(failed));
+    let limits = match server.vm {
+        Some(_) => Limits::default(),
+        None => allowance().as_ref().map_err(Clone::clone)?.limits.clone(),
+    };
     let mut plan = Plan {
         isolation: Isolation::Namespaces,
         patterns: if is_companion { Patterns::default() } else { spec.patterns.clone() },
@@ -76,7 +81,7 @@ pub(crate) fn make(spec: &Spec, server: &OnServer) -> Result<(Plan, Vec<String>)
         temp: TEMP.into(),
         output: Path::new(TEMP).join(OUTPUT),
         env: variables(spec, server),
-        limits: allowance.as_ref().map_err(Clone::clone)?.limits.clone(),
+        limits,
         ..Plan::default()
     };
 

@@ -1,6 +1,6 @@
-use drover_sandbox::{Machine, Sandbox, Spec};
+use drover_sandbox::{Machine, Sandbox};
 
-use super::on_server;
+use super::{on_server, spec_of};
 use crate::fixture::{fails, ok};
 
 const BASE: &[(&str, &str)] = &[
@@ -52,7 +52,7 @@ fn the_teams_companion_is_apart_from_the_repositorys_and_from_the_users_variable
         host.0.put("../state/team/hook.sh", "echo team");
         let folder = host.0.state.join("team");
         let variables = [("OF_THE_RUN".to_owned(), "set".to_owned())].into();
-        let spec = Spec::server(Machine { variables, ..host.own() });
+        let spec = spec_of(Machine { variables, ..host.own() });
         let agent = Sandbox::start(spec.clone()).await.unwrap();
         let repositorys = Sandbox::start(spec.clone().companion(&[])).await.unwrap();
         let teams = Sandbox::start(spec.team_companion([folder.clone()])).await.unwrap();

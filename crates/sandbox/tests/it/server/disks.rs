@@ -3,9 +3,9 @@ use std::path::Path;
 use std::process::Stdio;
 
 use drover_config::Resources;
-use drover_sandbox::{Disk, Machine, OverlaySupport, Sandbox, SandboxError, Spec};
+use drover_sandbox::{Disk, Machine, OverlaySupport, Sandbox, SandboxError};
 
-use super::{Host, ROLE, UNLIMITED, again, on_server};
+use super::{Host, ROLE, UNLIMITED, again, on_server, spec_of};
 use crate::fixture::{self, kernel, ok, on_own_thread, run, until};
 
 fn overlay(root: &Path) -> Result<Disk, SandboxError> {
@@ -30,7 +30,7 @@ fn the_host_and_all_sandboxes_share_one_overlay_whose_changes_last() {
         let Ok(disk) = overlay(&host.0.root) else {
             return assert_eq!(support, OverlaySupport::None);
         };
-        let spec = Spec::server(host.machine(disk.clone(), "own"));
+        let spec = spec_of(host.machine(disk.clone(), "own"));
         let agent = Sandbox::start(spec.clone()).await.unwrap();
         let companion = Sandbox::start(spec.companion(&[])).await.unwrap();
 
@@ -46,8 +46,9 @@ fn the_host_and_all_sandboxes_share_one_overlay_whose_changes_last() {
 
         let files = ok(&agent, "ls; cat */file").await;
         drop((agent, companion, disk));
-        let disk = overlay(&host.0.root).unwrap();
-        let again = Sandbox::start(Spec::server(host.machine(disk, "own"))).await.unwrap();
+        let root = host.0.root.clone();
+        let disk = tokio::task::spawn_blocking(move || overlay(&root)).await.unwrap().unwrap();
+        let again = Sandbox::start(spec_of(host.machine(disk, "own"))).await.unwrap();
         assert_eq!(ok(&again, "ls; cat */file").await, files);
         again.shutdown().await;
         fs::remove_dir_all(&host.0.state).unwrap();
@@ -75,14 +76,15 @@ async fn a_killed_server_leaves_its_files_and_no_mount_or_cgroup() {
             Resources { memory_bytes: Some(64 << 20), processes: Some(20), ..UNLIMITED };
         let machine = Machine { resources, temp: root.join("tmp"), ..host.machine(disk(root), "") };
         drop(host);
-        let sandbox = Sandbox::start(Spec::server(machine)).await.unwrap();
-        ok(&sandbox, "echo kept > file; sleep 300 & touch /tmp/ready").await;
+        let sandbox = Sandbox::start(spec_of(machine)).await.unwrap();
+        ok(&sandbox, "echo kept > file; sleep 300 &").await;
+        fs::write(root.join("ready"), "").unwrap();
         return std::future::pending().await;
     }
     let root = &host.0.root;
     let name = "server::disks::a_killed_server_leaves_its_files_and_no_mount_or_cgroup";
     let mut server = again(name, root).stdout(Stdio::null()).spawn().unwrap();
-    until("it is at work", || root.join("tmp/agent/ready").exists()).await;
+    until("it is at work", || root.join("ready").exists()).await;
     let search = format!("find /sys/fs/cgroup -name 'drover-run-{}-*' || true", server.id());
     let cgroups = host.0.host(&search);
     server.kill().unwrap();

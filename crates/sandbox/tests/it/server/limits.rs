@@ -1,11 +1,17 @@
 use drover_config::Resources;
 use drover_sandbox::{Machine, Sandbox, Spec, check_server};
 
-use super::{Host, ROLE, UNLIMITED, again, on_server};
+use super::{Host, ROLE, UNLIMITED, again, is_in_vm, on_server, spec_of};
 use crate::fixture::{self, fails, kernel, ok, on_own_thread, run};
 
 fn limited(host: &Host, resources: Resources) -> Spec {
-    Spec::server(Machine { resources, ..host.own() })
+    spec_of(Machine { resources, ..host.own() })
+}
+
+/// Of limits that fall back. A VM has cgroups of its own.
+async fn warnings_for(resources: Resources) -> String {
+    let warnings = check_server(&[resources]).await.unwrap().concat();
+    if is_in_vm() { String::new() } else { warnings }
 }
 
 /// A process finds out once whether it can make cgroups, so each user needs a process.
@@ -30,14 +36,14 @@ fn as_each_user(name: &str, test: impl AsyncFnOnce(Host) + Send) {
 fn a_command_that_takes_too_much_memory_is_told_so() {
     as_each_user("a_command_that_takes_too_much_memory_is_told_so", async |host| {
         let resources = Resources { memory_bytes: Some(32 << 20), ..UNLIMITED };
-        let warnings = check_server(&[resources]).await.unwrap();
+        let warnings = warnings_for(resources).await;
         let sandbox = Sandbox::start(limited(&host, resources)).await.unwrap();
-        let other = Sandbox::start(Spec::server(Machine { resources, ..host.other() })).await;
+        let other = Sandbox::start(spec_of(Machine { resources, ..host.other() })).await;
         let hold = |size: &str| format!("head -c {size} /dev/zero | tail > /dev/null");
 
         let output = fails(&sandbox, &hold("100M")).await;
         assert!(output.contains("reached its memory limit of 32 MiB (`memory_limit`)"), "{output}");
-        assert_eq!(output.contains("may have"), warnings.concat().contains("`memory_limit`"));
+        assert_eq!(output.contains("may have"), warnings.contains("`memory_limit`"));
         assert_eq!(ok(&sandbox, &hold("4M")).await, "");
         assert_eq!(ok(&other.unwrap(), &hold("4M")).await, "");
     });
@@ -47,7 +53,7 @@ fn a_command_that_takes_too_much_memory_is_told_so() {
 fn a_run_with_too_many_processes_is_told_so_and_can_end_them() {
     as_each_user("a_run_with_too_many_processes_is_told_so_and_can_end_them", async |host| {
         let resources = Resources { processes: Some(16), ..UNLIMITED };
-        let warnings = check_server(&[resources]).await.unwrap().concat();
+        let warnings = warnings_for(resources).await;
         let spec = limited(&host, resources);
         let sandbox = Sandbox::start(spec.clone()).await.unwrap();
         let many = "exec sh -c 'for i in $(seq 30); do sleep 300 & echo $! >> pids; done'";
@@ -57,12 +63,12 @@ fn a_run_with_too_many_processes_is_told_so_and_can_end_them() {
 
         let output = fails(&sandbox, many).await;
         assert!(output.contains("its limit of 16 processes (`process_limit`)"), "{output}");
-        let other = Sandbox::start(Spec::server(Machine { resources, ..host.other() })).await;
+        let other = Sandbox::start(spec_of(Machine { resources, ..host.other() })).await;
         let few = "exec sh -c 'sleep 0 | sleep 0 | sleep 0'";
         ok(&other.unwrap(), few).await;
         let companion = Sandbox::start(spec.companion(&[])).await.unwrap();
         let is_shared = !run(&companion, few).await.exit.unwrap().success();
-        assert_eq!(is_shared, warnings.is_empty());
+        assert_eq!(is_shared, warnings.is_empty() && !is_in_vm());
         run(&sandbox, "while read pid; do kill $pid; done < pids").await;
         while !run(&sandbox, few).await.exit.unwrap().success() {}
 

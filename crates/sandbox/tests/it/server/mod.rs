@@ -3,6 +3,7 @@
 mod brokered;
 mod companions;
 mod disks;
+mod e2e_vm;
 mod limits;
 mod view;
 
@@ -11,12 +12,33 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
-use drover_config::{Config, Home, Inline, Repository, Resources, Settings, Tree, TreeEntry};
+use drover_config::{
+    Config, Home, Inline, Repository, Resources, Settings, Tree, TreeEntry, VmSettings,
+};
 use drover_sandbox::{Disk, Machine, SERVER_WORKSPACE, Spec};
 
 use crate::fixture::{self, Setting, in_settings};
 
 const UNLIMITED: Resources = Resources { memory_bytes: None, processes: None, disk_bytes: None };
+
+/// If it names a kernel, every sandbox is in a VM.
+const KERNEL: &str = "DROVER_TEST_KERNEL";
+
+fn spec_of(machine: Machine) -> Spec {
+    let (cache, spec) = (machine.temp.with_file_name("cache"), Spec::server(machine));
+    match std::env::var_os(KERNEL) {
+        Some(kernel) => spec.vm(emulated(kernel.into()), &cache),
+        None => spec,
+    }
+}
+
+fn is_in_vm() -> bool {
+    std::env::var_os(KERNEL).is_some()
+}
+
+fn emulated(kernel: PathBuf) -> VmSettings {
+    VmSettings { kernel: Some(kernel), cpus: 1, may_use_kvm: false }
+}
 
 /// Runs the test as this user and as an ordinary one.
 fn on_server(test: impl AsyncFn(Host) + Sync) {
@@ -46,7 +68,7 @@ impl Host {
     }
 
     fn spec(&self) -> Spec {
-        Spec::server(self.own())
+        spec_of(self.own())
     }
 
     /// With these files on the base branch.

@@ -1,7 +1,7 @@
 use drover_protocol::SandboxLevel;
-use drover_sandbox::{Expect, Machine, Sandbox, SandboxError, Spec, check_server};
+use drover_sandbox::{Expect, Machine, Sandbox, SandboxError, check_server};
 
-use super::{Host, on_server};
+use super::{Host, on_server, spec_of};
 use crate::fixture::{self, fails, kernel, ok, on_own_thread, refusal, run, warns};
 
 const GIT: &str = "git -c user.name=Test -c user.email=test@example.com";
@@ -15,7 +15,7 @@ fn commands_get_their_disk_the_system_and_only_the_given_variables() {
         let tools = host.0.home.join("tools");
         let variables = [("GIVEN_TOKEN".to_owned(), "given".to_owned())].into();
         let machine = Machine { toolchains: vec![tools.clone()], variables, ..host.own() };
-        let spec = Spec::server(machine).environment([("OF_THE_SERVER", "private")]);
+        let spec = spec_of(machine).environment([("OF_THE_SERVER", "private")]);
         let spec = spec.show(host.0.state.join("mirror"), "/mirrors/a").unconfined();
         let sandbox = Sandbox::start(spec).await.unwrap();
 
@@ -40,7 +40,7 @@ fn an_agent_finds_nothing_of_anothers_or_of_the_servers() {
         host.0.put("../state/drover.db", "the server's");
         host.0.put("../state/other/workspace/socket.c", include_str!("../socket.c"));
         host.0.put("workspace/socket.c", include_str!("../socket.c"));
-        let other = Sandbox::start(Spec::server(host.other())).await.unwrap();
+        let other = Sandbox::start(spec_of(host.other())).await.unwrap();
         let serve = "cc -o theirs socket.c; echo private | tee note ~/note /tmp/note /dev/shm/note
             for at in 'tcp 8080' 'unix @shared' 'unix /tmp/socket'; do
                 { ./theirs serve $at & } | head -1
@@ -75,12 +75,30 @@ fn an_agent_finds_nothing_of_anothers_or_of_the_servers() {
 }
 
 #[test]
+fn the_hosts_ports_are_out_of_reach_and_the_file_tools_work() {
+    on_server(async |host| {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        host.0.put("workspace/socket.c", include_str!("../socket.c"));
+        let sandbox = Sandbox::start(host.spec()).await.unwrap();
+        assert_eq!(ok(&sandbox, "cc -o socket socket.c; grep -c : /proc/net/dev").await, "1\n");
+        let port = listener.local_addr().unwrap().port();
+        fails(&sandbox, &format!("./socket connect tcp {port}")).await;
+
+        let large: Vec<_> = (0..1 << 20).map(|number| (number % 251) as u8).collect();
+        sandbox.write("new/large", large.clone(), Expect::Absent).await.unwrap();
+        assert!(sandbox.read("new/large", 1 << 20).await.unwrap() == large);
+        assert!(std::fs::read(host.0.workspace.join("workspace/new/large")).unwrap() == large);
+        assert_eq!(sandbox.shutdown().await, [""; 0]);
+    });
+}
+
+#[test]
 fn the_servers_state_stays_hidden_inside_a_toolchain() {
     on_server(async |host| {
         host.0.put("../state/drover.db", "the server's");
         host.0.put("../home/.cargo/credentials.toml", "a token");
         let machine = Machine { toolchains: vec![host.0.root.clone()], ..host.own() };
-        let spec = Spec::server(machine).environment(host.0.env.clone());
+        let spec = spec_of(machine).environment(host.0.env.clone());
         let sandbox = Sandbox::start(spec.hide([host.0.state.clone()])).await.unwrap();
         let script = format!("cd {}; ls -A state; cat home/.cargo/*", host.0.root.display());
         assert_eq!(ok(&sandbox, &script).await, "");

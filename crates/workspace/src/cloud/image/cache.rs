@@ -63,7 +63,12 @@ impl Workspaces {
         {
             return instead(image, &failure);
         }
-        match self.image_once(order, plan).await {
+        // The run must have time left to start from the older one.
+        let patience =
+            last_good().map_or(Duration::MAX, |_| self.0.config.server().setup_timeout / 2);
+        let made = tokio::time::timeout(patience, self.image_once(order, plan)).await;
+        let cause = "it took more than half of `setup_timeout`".into();
+        match made.unwrap_or(Err(CloudError::Image { cause, output: String::new() })) {
             Ok(image) => {
                 self.index(&latest[0], &image.id)?;
                 files::remove(&failed).at(&failed)?;

@@ -21,7 +21,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use drover_config::{ImageBuild, NetworkPolicy};
+use drover_config::{ImageBuild, MachineSettings, NetworkPolicy};
 use drover_protocol::AgentId;
 
 pub(super) use self::archive::Defaults;
@@ -88,6 +88,12 @@ impl Workspaces {
         let link = folder.build_log();
         std::os::unix::fs::symlink(self.log_of(&plan), &link).at(&link)?;
         self.image_or_last_good(order, &plan).await
+    }
+
+    /// Fails if no `image`, or with `builds` no `build`, could be had in `environment`.
+    pub fn check_images(environment: &MachineSettings, builds: bool) -> Result<()> {
+        plan::check_use(environment, builds)?;
+        builder::Builder::candidates(&environment.images).map(drop)
     }
 
     /// What the builder printed, or has printed so far, for the image that the agent asked for.

@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drover_config::{Dockerfile, ImageBuild, ImageUse, NetworkPolicy, Tree, TreeEntry};
+use drover_config::{
+    Dockerfile, ImageBuild, ImageUse, MachineSettings, NetworkPolicy, Tree, TreeEntry,
+};
 
 use super::builder::Builder;
 use super::root::Root;
@@ -59,17 +61,13 @@ impl Plan {
         network: &NetworkPolicy,
     ) -> Result<Self> {
         let (environment, settings) = (&order.environment.name, &order.environment.images);
-        let refused = |key| CloudError::ImageRefused { key, environment: environment.clone() };
-        let origin = match (&wish.wanted, settings.allow) {
-            (Wanted::Name(_), ImageUse::None) => return Err(refused("image")),
-            (Wanted::Build(_), ImageUse::None | ImageUse::Pull) => return Err(refused("build")),
-            (Wanted::Name(name), _) if drover_config::is_image_name(name) => {
-                Origin::Name(name.clone())
-            }
-            (Wanted::Name(name), _) => {
+        check_use(order.environment, matches!(wish.wanted, Wanted::Build(_)))?;
+        let origin = match &wish.wanted {
+            Wanted::Name(name) if drover_config::is_image_name(name) => Origin::Name(name.clone()),
+            Wanted::Name(name) => {
                 return Err(CloudError::Invalid(format!("{name:?} is not the name of an image")));
             }
-            (Wanted::Build(build), _) => {
+            Wanted::Build(build) => {
                 let (commit, build, folder) =
                     (start.policy.clone(), build.clone(), wish.folder.clone());
                 blocking(move || read(commit, &build, &folder)).await?
@@ -101,6 +99,17 @@ impl Plan {
         let own = (!is_trunk).then(|| digest([&owner, &start.scope]));
         let lineages = own.into_iter().chain([owner]).collect();
         Ok(Self { key: digest(parts), lineages, origin, local, secrets, network: network.clone() })
+    }
+}
+
+pub(super) fn check_use(environment: &MachineSettings, builds: bool) -> Result<()> {
+    match environment.images.allow {
+        ImageUse::Build => Ok(()),
+        ImageUse::Pull if !builds => Ok(()),
+        _ => Err(CloudError::ImageRefused {
+            key: if builds { "build" } else { "image" },
+            environment: environment.name.clone(),
+        }),
     }
 }
 

@@ -1,0 +1,126 @@
+//! The desktop's mouse and keyboard.
+
+use drover_sandbox::Command;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Desktop, SCREEN};
+use crate::error::{Result, failed};
+use crate::{Chord, daemon};
+
+const MAX_TYPED: usize = 2000;
+const MAX_NOTCHES: u32 = 50;
+
+/// Each leaves no key or button held. Places are in pixels from the top left corner.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Input {
+    Move {
+        x: u32,
+        y: u32,
+    },
+    Click {
+        x: u32,
+        y: u32,
+        #[serde(default)]
+        button: Button,
+        #[serde(default)]
+        double: bool,
+    },
+    Drag {
+        x: u32,
+        y: u32,
+        to_x: u32,
+        to_y: u32,
+    },
+    /// By notches of the wheel, rightwards and downwards.
+    Scroll {
+        x: u32,
+        y: u32,
+        #[serde(default)]
+        dx: i32,
+        #[serde(default)]
+        dy: i32,
+    },
+    Type {
+        text: String,
+    },
+    /// Such as `Enter` or `Control+l`.
+    Press {
+        key: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Button {
+    #[default]
+    Left = 1,
+    Middle = 2,
+    Right = 3,
+}
+
+impl Input {
+    /// Fails if it is off the screen, too long, or names no key.
+    pub fn check(&self) -> Result<()> {
+        self.script().map(drop)
+    }
+
+    /// xdotool's arguments, none of which holds a space.
+    fn script(&self) -> Result<String> {
+        Ok(match *self {
+            Self::Move { x, y } => go_to(x, y)?,
+            Self::Click { x, y, button, double } => {
+                let repeat = if double { "--repeat 2 --delay 60" } else { "--delay 0" };
+                format!("{} click {repeat} {}", go_to(x, y)?, button as u8)
+            }
+            Self::Drag { x, y, to_x, to_y } => {
+                let (from, to) = (go_to(x, y)?, go_to(to_x, to_y)?);
+                // Programs take it for a drag only once the pointer has moved with the button down.
+                let halfway = go_to(x.midpoint(to_x), y.midpoint(to_y))?;
+                format!("{from} mousedown 1 sleep 0.1 {halfway} sleep 0.1 {to} sleep 0.1 mouseup 1")
+            }
+            Self::Scroll { x, y, dx, dy } => {
+                format!("{}{}{}", go_to(x, y)?, turn(dx, [6, 7]), turn(dy, [4, 5]))
+            }
+            Self::Type { ref text } if text.chars().count() > MAX_TYPED => {
+                return Err(failed(format!(
+                    "At most {MAX_TYPED} characters can be typed at once."
+                )));
+            }
+            // From stdin, since any process can read another's arguments.
+            Self::Type { .. } => "type --delay 20 --file -".to_owned(),
+            Self::Press { ref key } => format!("key {}", key.parse::<Chord>()?.for_xdotool()),
+        })
+    }
+}
+
+impl Desktop {
+    pub(crate) async fn input(&self, input: &Input) -> Result<()> {
+        let xdotool = Command::new("xdotool")
+            .args(input.script()?.split(' '))
+            .env("DISPLAY", &self.display)
+            .env("LC_ALL", "C.UTF-8");
+        let text = if let Input::Type { text } = input { text.as_bytes() } else { &[] };
+        daemon::run(&self.sandbox, "xdotool", xdotool, text).await.map(drop)
+    }
+}
+
+fn go_to(x: u32, y: u32) -> Result<String> {
+    let (width, height) = SCREEN;
+    match x < width && y < height {
+        true => Ok(format!("mousemove {x} {y}")),
+        false => {
+            Err(failed(format!("({x}, {y}) is off the screen, which is {width} by {height}.")))
+        }
+    }
+}
+
+/// To X, each direction of the wheel is a button.
+fn turn(notches: i32, [back, forth]: [u8; 2]) -> String {
+    let button = if notches < 0 { back } else { forth };
+    match notches.unsigned_abs().min(MAX_NOTCHES) {
+        0 => String::new(),
+        count => format!(" click --repeat {count} --delay 10 {button}"),
+    }
+}
