@@ -88,6 +88,48 @@ const SUITES: &[Suite] = &[
         variable: Some(SHARED),
     },
     Suite { name: "lfs", when: When::All, programs: &[Program::Debian("git-lfs")], variable: None },
+    Suite {
+        name: "images",
+        when: When::All,
+        programs: &[
+            Program::Debian("runc"),
+            Program::Debian("buildah"),
+            Program::Debian("podman"),
+            Program::Debian("busybox-static"),
+        ],
+        variable: None,
+    },
+    Suite {
+        name: "vm",
+        when: When::All,
+        programs: &[
+            Program::Debian("qemu-system-x86"),
+            Program::Unpacked("linux-image-amd64"),
+            Program::Debian("runc"),
+            Program::Debian("buildah"),
+            Program::Debian("busybox-static"),
+        ],
+        variable: None,
+    },
+    Suite {
+        name: "private",
+        when: When::Quick,
+        programs: &[Program::Debian("busybox-static"), Program::Debian("curl")],
+        variable: None,
+    },
+    Suite {
+        name: "computer",
+        when: When::All,
+        programs: &[
+            Program::Debian("chromium"),
+            Program::Debian("xvfb"),
+            Program::Debian("openbox"),
+            Program::Debian("xdotool"),
+            Program::Debian("ffmpeg"),
+            Program::Debian("python3"),
+        ],
+        variable: None,
+    },
     Suite { name: "bots", when: When::Quick, programs: &[], variable: None },
     Suite {
         name: "dashboard",

@@ -100,7 +100,11 @@ async fn route(inbox: Inbox, id: DeliveryId) -> Result<(), Hitch> {
     };
     let mut rulings: Vec<_> = bots.iter().map(|bot| (bot.name.clone(), case.rule(bot))).collect();
     crate::privacy::enforce(&inbox, &service, &activity, &mut rulings).await?;
-    let of_autofix = autofix::rule(&inbox, &id, &activity, only.as_deref(), &mut rulings).await?;
+    // A test's writes are captured, and a fix would be real.
+    let of_autofix = match is_test {
+        true => None,
+        false => autofix::rule(&inbox, &id, &activity, only.as_deref(), &mut rulings).await?,
+    };
     if let Some(bot) = only.filter(|_| rulings.is_empty()) {
         rulings.push((bot, Ruling::Close(Fate::Ignored, "it does not listen for that".into())));
     }

@@ -116,7 +116,9 @@ pub(crate) async fn route_sample(
     bot: String,
     activity: &Activity,
 ) -> Result<(), Hitch> {
-    let case = Case { id, activity, origin: None, max_depth: 0, is_repeated: true, is_test: true };
+    let (origin, max_depth, repeat_pause) = Default::default();
+    let case =
+        Case { id, activity, origin, max_depth, repeat_pause, is_repeated: true, is_test: true };
     let listener = inbox.index().bot(&bot).cloned();
     let ruling = match listener {
         Some(listener) => {

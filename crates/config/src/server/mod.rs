@@ -8,6 +8,7 @@ mod inline;
 mod machine;
 mod oidc;
 mod slack;
+mod systems;
 mod table;
 mod trackers;
 
@@ -20,6 +21,7 @@ pub use inline::Inline;
 pub use machine::{DiskChoice, MachineSettings, Resources};
 pub use oidc::OidcSettings;
 pub use slack::SlackSettings;
+pub use systems::{ImageBuilder, ImageSettings, ImageUse, VmSettings, is_image_name};
 pub use table::{LogFormat, ServerSettings};
 pub use trackers::TrackerSettings;
 

@@ -44,6 +44,7 @@ impl CloudRunner {
         }
         hidden.sort();
         hidden.dedup();
+        self.stop_lingering(id).await;
         Ok((environment, hidden))
     }
 }

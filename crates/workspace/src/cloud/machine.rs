@@ -4,8 +4,8 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use drover_config::{DiskChoice, MachineSettings, Resources};
-use drover_sandbox::{Disk, OverlaySupport, Sandbox, SandboxError, Spec};
+use drover_config::{DiskChoice, MachineSettings, Resources, VmSettings};
+use drover_sandbox::{Disk, Image, OverlaySupport, Sandbox, SandboxError, Spec};
 
 use super::agent::{AgentFolder, Layout};
 use super::environment::Build;
@@ -21,32 +21,44 @@ pub(super) const OBJECTS: &str = "/git-objects";
 pub(super) struct Machine {
     disk: Disk,
     objects: Option<PathBuf>,
+    image: Option<Image>,
     temp: PathBuf,
     toolchains: Vec<PathBuf>,
     resources: Resources,
     hidden: Vec<PathBuf>,
+    /// With the cache folder.
+    vm: Option<(VmSettings, PathBuf)>,
 }
 
 impl Workspaces {
+    /// Fails if `environment` asks for VMs, and the server lacks what they need.
+    pub fn check_vms(environment: &MachineSettings) -> Result<()> {
+        Ok(environment.vm.iter().try_for_each(|vm| drover_sandbox::check_vm(vm).map(drop))?)
+    }
+
     pub(super) fn machine(
         &self,
         disk: Disk,
         build: Option<&Build>,
         temp: PathBuf,
         environment: &MachineSettings,
-    ) -> Machine {
+    ) -> Result<Machine> {
         let (toolchains, resources) = (environment.toolchains.clone(), environment.resources);
         let hidden = self.0.own_folders.clone();
-        Machine { disk, objects: build.map(Build::objects), temp, toolchains, resources, hidden }
+        let (objects, image) = (build.map(Build::objects), build.map_or(Ok(None), Build::image)?);
+        let vm = environment.vm.clone().map(|settings| (settings, self.0.cache.clone()));
+        Ok(Machine { disk, objects, image, temp, toolchains, resources, hidden, vm })
     }
 }
 
 impl Machine {
     pub(super) fn spec(&self, variables: impl IntoIterator<Item = (String, String)>) -> Spec {
-        self.spec_with("run", self.resources, variables)
+        let spec = self.spec_with("run", self.resources, variables);
+        self.image.clone().into_iter().fold(spec, Spec::image)
     }
 
     /// It has no network, and no limit on the disk: an agent that filled that must still be saved.
+    /// It is the host's git, as an image may have none, or one that an agent has replaced.
     pub(super) async fn git(&self) -> Result<Git> {
         let resources = Resources { disk_bytes: None, ..self.resources };
         let variables = [("GIT_CONFIG_GLOBAL".to_owned(), "/dev/null".to_owned())];
@@ -67,6 +79,7 @@ impl Machine {
             resources,
         });
         let spec = spec.hide(self.hidden.clone());
+        let spec = self.vm.iter().fold(spec, |spec, (vm, cache)| spec.vm(vm.clone(), cache));
         self.objects.iter().fold(spec, |spec, objects| spec.show(objects, OBJECTS))
     }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! CACHE/mirrors/<url's digest>     a remote's refs and objects; the host fetches
 //! DATA/environments/builds/<id>    checkouts with their dependencies installed; never changed
+//! DATA/environments/images/<id>    an unpacked image, which a build takes as its system
 //! DATA/workspaces/agents/<agent>   an agent's view of a build, or a snapshot of how it differs
 //! DATA/workspaces/bases/<id>       a packed build, for as long as an agent has a use for it
 //! ```
@@ -15,6 +16,7 @@ mod collect;
 mod environment;
 mod error;
 mod files;
+mod image;
 mod machine;
 mod prepare;
 mod remote;
@@ -60,6 +62,7 @@ struct Shared {
     kept: PathBuf,
     /// Not in the cache folder, since overlays rest on them.
     environments: PathBuf,
+    cache: PathBuf,
     mirrors: PathBuf,
     open_mirrors: Mutex<HashMap<PathBuf, Arc<Mirror>>>,
     commits: Commits,
@@ -82,6 +85,7 @@ impl Workspaces {
             own_folders: home.dirs(),
             kept: home.data_dir().join("workspaces"),
             environments: home.data_dir().join("environments"),
+            cache: home.cache_dir().to_owned(),
             mirrors: home.cache_dir().join("mirrors"),
             open_mirrors: Mutex::default(),
             commits: Commits::default(),

@@ -3,8 +3,11 @@
 mod access;
 mod agents;
 mod artifacts;
+mod e2e_images;
 mod e2e_openapi;
+mod e2e_private;
 mod e2e_stalls;
+mod e2e_vm;
 mod isolation;
 mod operation;
 mod refusals;

@@ -20,6 +20,7 @@ const WORDING: &[(&str, &str, &str, &str)] = &[
     ("topic", "Work item", "Runs with the same one share an agent.", ""),
     ("repos", "Repositories", "One a line. It can act on no others.", "owner/name"),
     ("channels", "Channels", "Ids or #names, one a line.", "#eng"),
+    ("projects", "Projects", "Teams, projects or services, one a line.", "ENG"),
     ("paths", "Changed files", "Globs, one a line. A leading ! leaves out.", "src/**"),
     ("base", "Base branches", "Globs, one a line.", "main"),
     ("branches", "Branches", "Globs, one a line.", "release/*"),
