@@ -53,6 +53,13 @@ pub(super) fn of(event: &Event, room: &mut Room) -> Option<Note> {
         EventBody::ArtifactTagged { artifact } => {
             Note::new("file", "", "Kept an output").about(artifact["kind"].as_str().unwrap_or(""))
         }
+        EventBody::ControlTaken { by } => {
+            Note::new("info", "", format!("{by} took control of the desktop"))
+        }
+        EventBody::ControlReturned { by, lapsed } => {
+            let how = if *lapsed { "went idle, and the agent has" } else { "handed back" };
+            Note::new("info", "", format!("{by} {how} the desktop"))
+        }
         EventBody::RunEnded { outcome } => ended(outcome),
         EventBody::RunStarted { .. }
         | EventBody::Instructions { .. }
