@@ -4,7 +4,7 @@ use askama::Template;
 use axum::Router;
 use axum::extract::State;
 use axum::routing::{get, post};
-use drover_protocol::{BotBudget, Trigger};
+use drover_protocol::{BUILTIN_TOOLS, BotBudget, Trigger};
 use drover_store::RunRecord;
 use serde_json::{Value, json};
 
@@ -107,6 +107,17 @@ fn facts(app: &App, it: &Shown, runs_as: Option<String>) -> Vec<(&'static str, V
         run_tokens.map(|it| format!("{} tokens a run", show::count(it))),
         day_tokens.map(|it| format!("{} tokens a day", show::count(it))),
     ];
+    let is_kept = |tool: &&str| !spec.disallowed_tools.iter().any(|it| it == tool);
+    let built_in = match &spec.tools {
+        Some(tools) if tools.is_empty() => "None".to_owned(),
+        Some(tools) => {
+            tools.iter().map(String::as_str).filter(is_kept).collect::<Vec<_>>().join(", ")
+        }
+        None => match BUILTIN_TOOLS.iter().copied().filter(|it| !is_kept(it)).collect::<Vec<_>>() {
+            gone if gone.is_empty() => "All".to_owned(),
+            gone => format!("All but {}", gone.join(", ")),
+        },
+    };
     let mut facts = vec![
         ("Runs as", one(&runs_as)),
         ("Model", one(&model.ok().or(spec.model.clone()))),
@@ -114,7 +125,9 @@ fn facts(app: &App, it: &Shown, runs_as: Option<String>) -> Vec<(&'static str, V
         ("Branch", one(&spec.branch)),
         ("Environment", one(&spec.environment)),
         ("Channels", spec.channels.clone()),
-        ("Tools", bot.tools().into_iter().chain(own).map(str::to_owned).collect()),
+        ("Projects", spec.projects.clone()),
+        ("Built-in tools", vec![built_in]),
+        ("Other tools", bot.tools().into_iter().chain(own).map(str::to_owned).collect()),
         ("Required", spec.require.clone()),
         ("Asks before", spec.ask.clone()),
         ("MCP servers", spec.mcp_servers.keys().cloned().collect()),

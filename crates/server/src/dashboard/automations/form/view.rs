@@ -1,7 +1,7 @@
 //! What the form shows, from the catalogues of services, events and tools.
 
 use drover_bot::{Bot, CRON, PURPOSES, Schedule, WEBHOOK, event_kind, trigger_keys};
-use drover_connectors::SERVICES;
+use drover_connectors::{EventKind, SERVICES, Service};
 use drover_protocol::{BUILTIN_TOOLS, BotSpec, Trigger};
 use jiff::Timestamp;
 
@@ -86,7 +86,7 @@ impl Editor {
             events: events(app),
             tools: PURPOSES.into_iter().map(tool).collect(),
             builtins: ticks(form, "tools", BUILTIN_TOOLS),
-            lists: lists().into_iter().map(|key| field(key.clone(), &key, Control::Area)).collect(),
+            lists: lists().into_iter().map(places).collect(),
             budget: budget_keys().into_iter().map(budget).collect(),
             models: config.models().iter().map(|model| model.name()).collect(),
             default_model: config.model(None).map(|model| model.name()).unwrap_or_default(),
@@ -149,6 +149,12 @@ fn field(name: String, key: &str, control: Control) -> Field {
     Field { name, label, hint, example, control }
 }
 
+/// Outside a trigger, a project is named with its service.
+fn places(key: String) -> Field {
+    let field = field(key.clone(), &key, Control::Area);
+    if key == "projects" { Field { example: "linear:ENG", ..field } } else { field }
+}
+
 /// Whatever else the form has ticked is offered too.
 fn ticks(form: &Form, name: &str, offered: &[&str]) -> Vec<(String, bool)> {
     let ticked = lines(form, name);
@@ -187,10 +193,15 @@ fn tool((name, purpose): (&'static str, &'static str)) -> ToolRow {
     let beside = |other: &&str| {
         *other != name && has(BotSpec { extra_tools: vec![(*other).into()], ..BotSpec::default() })
     };
+    let woken = |service: &&Service| {
+        let on = |event: &EventKind| Trigger { on: event.name.into(), ..Trigger::default() };
+        has(BotSpec { triggers: service.events.iter().map(on).collect(), ..BotSpec::default() })
+    };
     let usual = if has(BotSpec::default()) {
         "Default: on"
     } else if has(BotSpec { repos: vec![String::new()], ..BotSpec::default() })
         || PURPOSES.iter().map(|(other, _)| other).any(beside)
+        || SERVICES.iter().any(woken)
     {
         "Default: as needed"
     } else {
