@@ -214,6 +214,6 @@ fn either_address_of_a_forge_follows_from_the_other() {
         assert_eq!(config.forge_at(&repo), Some(name));
     }
     for table in ["[gitea]", "[gitlab]\napi_url = 'https://a.test/other'"] {
-        assert_has(&load(table, &[]).unwrap_err().to_string(), &["git_url"]);
+        assert_has(&explain(load(table, &[])), &["git_url"]);
     }
 }

@@ -84,7 +84,9 @@ async fn unlink(
 
 async fn render(app: App, viewer: &Viewer, form: &Form) -> Reply {
     let accounts = api::list_accounts(State(app.clone()), Owner::of(viewer)?).await?.0.items;
-    let linkable = app.engine.connectors().iter().map(|connector| {
+    // At a tracker, bots always write as the server.
+    let connectors = app.engine.connectors().iter().filter(|it| it.tracker().is_none());
+    let linkable = connectors.map(|connector| {
         let service = connector.service().name;
         let proof = match connector.chat() {
             Some(_) if form.holds("sent", service) => "code",
