@@ -1,6 +1,8 @@
 //! The calls of the latest reply, on their way to a result.
 
-use drover_protocol::{CallId, CallStatus, Decision, Event, EventBody, Question, ToolResult};
+use drover_protocol::{
+    CallId, CallStatus, Decision, Detail, Event, EventBody, Question, ToolResult,
+};
 use serde_json::Value;
 
 /// A call that was requested and has no result.
@@ -42,7 +44,10 @@ impl Calls {
                 }
                 EventBody::CallFinished { call_id, result, .. } if *call_id == call.id => {
                     let (status, content) = (result.status, result.content.clone());
-                    *slot = Some(ToolResult { status, content, detail: None });
+                    // Only screenshots need theirs, to be found again when they are old.
+                    let detail = result.detail.as_ref();
+                    let detail = detail.filter(|it| matches!(it, Detail::Screenshot { .. }));
+                    *slot = Some(ToolResult { status, content, detail: detail.cloned() });
                 }
                 _ => {}
             }

@@ -12,14 +12,16 @@ use crate::needs::CHROMIUM;
 /// proxy as it does for commands: the sandbox's own servers first, then those that the policy opens.
 const SCRIPT: &str = r#"
 exec 3<&0 4>&1 </dev/null >&2
-rm -rf "$HOME" && mkdir -p "$HOME/profile/Default" || exit
-echo "$DROVER_PREFERENCES" > "$HOME/profile/Default/Preferences"
+rm -rf "$DROVER_BROWSER" && mkdir -p "$DROVER_BROWSER/profile/Default" && cd "$DROVER_BROWSER" || exit
+echo "$DROVER_PREFERENCES" > profile/Default/Preferences
+# It makes a socket there, whose whole path may have only 107 bytes.
+export TMPDIR=.
 [ -z "$HTTP_PROXY" ] || set -- --proxy-server="$HTTP_PROXY" --proxy-bypass-list='<-loopback>' "$@"
 [ "$(id -u)" != 0 ] || set -- --no-sandbox "$@"
-for name in $DROVER_BROWSERS; do
+for name in $DROVER_NAMES; do
     command -v "$name" >/dev/null && exec "$name" --user-data-dir="$HOME/profile" "$@"
 done
-echo "None of these is installed: $DROVER_BROWSERS"
+echo "None of these is installed: $DROVER_NAMES"
 exit 127
 "#;
 
@@ -86,9 +88,9 @@ pub(super) fn command(sandbox: &Sandbox, display: Option<&str>) -> Command {
         .args(["-c", SCRIPT, "sh"])
         .args(FLAGS)
         .arg(format!("--window-size={},{}", SCREEN.0, SCREEN.1))
-        .env("DROVER_BROWSERS", CHROMIUM.join(" "))
+        .env("DROVER_NAMES", CHROMIUM.join(" "))
         .env("DROVER_PREFERENCES", PREFERENCES);
-    for name in ["HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"] {
+    for name in ["DROVER_BROWSER", "HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"] {
         command = command.env(name, &home);
     }
     // Its own sandbox needs user namespaces, which ours refuses.
