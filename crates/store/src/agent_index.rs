@@ -78,28 +78,24 @@ fn push_picking(query: &mut QueryBuilder<Sqlite>, filter: &AgentFilter, before: 
 fn expression(filter: &AgentFilter) -> String {
     let search = filter.search.as_deref().unwrap_or_default().trim();
     let is_id = search.starts_with(AgentId::CLOUD_PREFIX) && search.len() >= ID_CHARACTERS;
-    let facets = [
-        filter.archived.map(archived_facet),
-        filter.status.map(status_facet),
-        filter.source.map(source_facet),
-        filter.bot.as_deref().map(|bot| facet('b', bot)),
-        filter.repository.as_deref().map(|name| facet('r', &repository_key(name))),
-        is_id.then(|| id_facet(search)),
-    ];
-    let mut terms: Vec<_> = facets.iter().flatten().map(|it| format!("facets:{it}")).collect();
-    if !filter.owners.is_empty() {
-        let owners: Vec<_> = filter.owners.iter().map(|owner| owner_facet(owner.0)).collect();
-        terms.push(format!("facets:({})", owners.join(" OR ")));
+    let mixed = |owner| {
+        let AgentFilter { archived, status, source, .. } = *filter;
+        token(&facets(owner, filter.bot.as_deref(), archived, status, source))
+    };
+    let mut choices: Vec<_> = filter.owners.iter().map(|owner| mixed(Some(*owner))).collect();
+    if choices.is_empty() {
+        choices.push(mixed(None));
     }
+    let mut terms = vec![format!("facets:({})", choices.join(" OR "))];
+    let repository = filter.repository.as_deref().map(|name| facet('r', &repository_key(name)));
+    let others = repository.into_iter().chain(is_id.then(|| id_facet(search)));
+    terms.extend(others.map(|facet| format!("facets:{}", token(&[facet]))));
     let words =
         search.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty() && !is_id);
     terms.extend(words.take(MAX_WORDS).map(|word| match word.chars().count() {
         1 => format!("words:\"{word}\""),
         _ => format!("words:\"{word:.WORD_CHARACTERS$}\"*"),
     }));
-    if terms.is_empty() {
-        terms.push(format!("facets:({} OR {})", archived_facet(true), archived_facet(false)));
-    }
     terms.join(" AND ")
 }
 
@@ -143,31 +139,38 @@ async fn put(transaction: &mut Writing, row: &SqliteRow) -> Result<(), StoreErro
     let bot: Option<&str> = row.try_get("bot")?;
     let mut words = vec![row.try_get::<String, _>("name")?];
     words.extend(bot.map(str::to_owned));
-    let mut facets = vec![
-        id_facet(row.try_get("id")?),
-        owner_facet(row.try_get("owner")?),
-        archived_facet(row.try_get::<Option<i64>, _>("archived_at")?.is_some()),
-        status_facet(RunStatus::parse(row.try_get("status")?)?),
-        source_facet(source.unwrap_or_default()),
-    ];
-    facets.extend(bot.map(|bot| facet('b', bot)));
+    let own = facets(
+        Some(UserId(row.try_get("owner")?)),
+        bot,
+        Some(row.try_get::<Option<i64>, _>("archived_at")?.is_some()),
+        Some(RunStatus::parse(row.try_get("status")?)?),
+        Some(source.unwrap_or_default()),
+    );
+    // Each mix is a token. Two that are common but seldom meet would be slow to intersect.
+    let mut tokens = vec![token(&[])];
+    for facet in &own {
+        let longer: Vec<_> = tokens.iter().map(|mix| format!("{mix}{facet}z")).collect();
+        tokens.extend(longer);
+    }
+    tokens.push(token(&[id_facet(row.try_get("id")?)]));
     for repo in spec.unwrap_or_default().repos {
         let key = repository_key(&repo.url);
         let mut tails = key.rmatch_indices('/').map(|(slash, _)| &key[slash + 1..]);
         let (name, with_owner) = (tails.next(), tails.next());
-        facets.extend([Some(&*key), name, with_owner].iter().flatten().map(|it| facet('r', it)));
+        let names = [Some(&*key), name, with_owner].into_iter().flatten();
+        tokens.extend(names.map(|name| token(&[facet('r', name)])));
         words.extend(with_owner.or(name).map(str::to_owned));
     }
     sqlx::query("INSERT OR REPLACE INTO agent_index (rowid, words, facets) VALUES ($1, $2, $3)")
         .bind(row.try_get::<i64, _>("created_at")?)
         .bind(words.join(" "))
-        .bind(facets.join(" "))
+        .bind(tokens.join(" "))
         .execute(&mut **transaction)
         .await?;
     Ok(())
 }
 
-/// One token, whatever the value holds.
+/// Letters and digits, whatever the value holds.
 fn facet(kind: char, value: &str) -> String {
     format!("{kind}{}", hex(value.as_bytes()))
 }
@@ -176,21 +179,27 @@ fn id_facet(id: &str) -> String {
     facet('i', &format!("{id:.ID_CHARACTERS$}").to_lowercase())
 }
 
-fn owner_facet(owner: i64) -> String {
-    format!("o{owner:x}")
+fn facets(
+    owner: Option<UserId>,
+    bot: Option<&str>,
+    archived: Option<bool>,
+    status: Option<RunStatus>,
+    source: Option<Source>,
+) -> Vec<String> {
+    let facets = [
+        owner.map(|owner| format!("o{:x}", owner.0)),
+        bot.map(|bot| facet('b', bot)),
+        archived.map(|archived| format!("a{}", u8::from(archived))),
+        // Runs that have not ended are few and change often, so they are not told apart.
+        status.map(|it| format!("s{}", if it.has_ended() { it.as_str() } else { "active" })),
+        source.map(|source| format!("f{}", source.as_str())),
+    ];
+    facets.into_iter().flatten().collect()
 }
 
-fn archived_facet(archived: bool) -> String {
-    format!("a{}", u8::from(archived))
-}
-
-/// Runs that have not ended are few and change often, so the index does not tell them apart.
-fn status_facet(status: RunStatus) -> String {
-    format!("s{}", if status.has_ended() { status.as_str() } else { "active" })
-}
-
-fn source_facet(source: Source) -> String {
-    format!("f{}", source.as_str())
+/// No facet has a `z`. All tokens start alike, so that they share their entries for prefixes.
+fn token(facets: &[String]) -> String {
+    facets.iter().fold("z".repeat(WORD_CHARACTERS), |token, facet| token + facet + "z")
 }
 
 fn repository_key(address: &str) -> String {

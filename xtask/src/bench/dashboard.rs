@@ -20,6 +20,8 @@ const ROUNDS: usize = 21;
 const ORIGINALS: usize = 20;
 const SETTINGS: &str = "requests_a_minute = 0\n";
 
+/// A common word and a common filter that never meet, which the index has to walk side by side.
+const WORST_LIST: &str = "/agents?q=dependencies&bot=triage";
 const LISTS: [&str; 21] = [
     "/agents",
     "/agents?q=upgr+dependencies",
@@ -66,15 +68,16 @@ pub(super) fn measure(binary: &Path, scratch: &Path) -> Result<Vec<Figure>> {
     let (few, many) = (start(SIZES[0])?, start(SIZES[1])?);
 
     let (mut figures, mut times) = (Vec::new(), Vec::new());
-    for name in LISTS {
+    for name in LISTS.into_iter().chain([WORST_LIST]) {
         let mut values = Vec::new();
         for viewer in 0..2 {
             let [short, long] = race([(&few, name), (&many, name)], viewer)?;
             values.push(long / short);
             times.push(long);
         }
+        let target = (name != WORST_LIST).then_some(2.0);
         // Of two values, the median that is reported is the greater.
-        figures.push(Figure { name, unit: "times", target: Some(2.0), values });
+        figures.push(Figure { name, unit: "times", target, values });
     }
     figures.push(Figure {
         name: "A list, with 100,000 runs",
