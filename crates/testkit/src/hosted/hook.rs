@@ -21,12 +21,6 @@ impl Hook {
         Self { id, event, payload, shared: Arc::clone(shared) }
     }
 
-    /// The same news, as another delivery.
-    #[must_use]
-    pub fn with_new_id(&self) -> Self {
-        Self::new(&self.shared, (self.event, self.payload.clone()))
-    }
-
     pub fn body(&self) -> Vec<u8> {
         self.payload.to_string().into_bytes()
     }

@@ -122,11 +122,6 @@ impl Hosted {
         self.shared.lock().hook_url = Some(url.into());
     }
 
-    /// From now on, what is written through the API or git is sent as a webhook.
-    pub fn echo_writes(&self) {
-        self.shared.lock().echoes = true;
-    }
-
     /// The webhooks of what was written through the API or git, oldest first.
     pub fn echoes(&self) -> Vec<Hook> {
         let told = self.shared.lock().told.clone();
@@ -135,10 +130,6 @@ impl Hosted {
 
     pub fn token_of(&self, login: &str) -> String {
         format!("{}{login}", people::PERSONAL)
-    }
-
-    pub fn set_token_expired(&self, is_expired: bool) {
-        self.shared.lock().is_token_expired = is_expired;
     }
 
     /// GitLab's "Pipelines must succeed".

@@ -3,7 +3,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Hosted;
-use super::state::State;
 
 pub(super) const PERSONAL: &str = "the-token-of-";
 /// `reader` may only read, `stranger` is no member, and `robot` is a program.
@@ -20,7 +19,7 @@ pub(super) fn may_write(login: &str) -> Option<bool> {
 }
 
 /// The account, and the name that came with a password.
-pub(super) fn caller(state: &State, authorization: &str) -> Option<(&'static str, Option<String>)> {
+pub(super) fn caller(authorization: &str) -> Option<(&'static str, Option<String>)> {
     let (name, token) = match authorization.split_once(' ')? {
         ("Bearer", token) => (None, token.to_owned()),
         ("Basic", pair) => {
@@ -31,7 +30,7 @@ pub(super) fn caller(state: &State, authorization: &str) -> Option<(&'static str
         _ => return None,
     };
     if token == Hosted::TOKEN {
-        return (!state.is_token_expired).then_some((Hosted::TOKEN_USER, name));
+        return Some((Hosted::TOKEN_USER, name));
     }
     Some((PEOPLE.into_iter().find(|it| token.strip_prefix(PERSONAL) == Some(it))?, name))
 }

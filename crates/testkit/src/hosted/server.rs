@@ -1,13 +1,13 @@
 //! The way of a request: its credential, any trouble that was ordered, and its answer.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
-use std::{io, thread};
 
 use serde_json::Value;
 
 use super::state::{News, State};
-use super::{Hook, Shared, people};
+use super::{Shared, people};
 use crate::Visit;
 use crate::forge::{Reply, http_backend};
 use crate::github::{Call, Failure, Kind, Moment};
@@ -82,7 +82,7 @@ pub(super) fn serve(
     let mut state = shared.lock();
     let is_git = path.starts_with(&format!("/{}", state.repo));
     let authorization = asked.visit.headers.get("authorization");
-    let caller = authorization.and_then(|it| people::caller(&state, it));
+    let caller = authorization.and_then(|it| people::caller(it));
     let by = caller.and_then(|(by, name)| {
         // Bitbucket's API tokens go with an email address, and with a name of their own for git.
         let is_right = match (name.as_deref(), shared.dialect.name()) {
@@ -148,13 +148,8 @@ fn answer(
     let (reply, news) =
         outcome.unwrap_or_else(|(status, why)| (json(status, &dialect.refusal(&why)), Vec::new()));
     let told: Vec<_> = news.iter().filter_map(|it| dialect.webhook(&state, by, it)).collect();
-    state.told.extend(told.clone());
-    let echoes = state.echoes && !told.is_empty();
+    state.told.extend(told);
     drop(state);
-    if echoes {
-        let hooks: Vec<_> = told.into_iter().map(|it| Hook::new(shared, it)).collect();
-        thread::spawn(move || hooks.iter().map(Hook::send).collect::<Vec<_>>());
-    }
     Ok(passes(Moment::After).then_some(reply))
 }
 

@@ -160,11 +160,9 @@ pub(super) struct State {
     pub trouble: Trouble,
     pub doomed_write: Option<(usize, Failure)>,
     pub requires_ci: bool,
-    pub is_token_expired: bool,
     pub page_size: usize,
     pub calls: Vec<Call>,
     pub hook_url: Option<String>,
-    pub echoes: bool,
     pub told: Vec<(&'static str, Value)>,
     last_id: u64,
 }
@@ -187,11 +185,9 @@ impl State {
             trouble: Trouble::default(),
             doomed_write: None,
             requires_ci: false,
-            is_token_expired: false,
             page_size: usize::MAX,
             calls: Vec::new(),
             hook_url: None,
-            echoes: false,
             told: Vec::new(),
             last_id: 100,
         }
