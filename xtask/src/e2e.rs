@@ -113,7 +113,7 @@ const SUITES: &[Suite] = &[
     },
     Suite {
         name: "private",
-        when: When::Quick,
+        when: When::All,
         programs: &[Program::Debian("busybox-static"), Program::Debian("curl")],
         variable: None,
     },

@@ -30,7 +30,7 @@ pub(crate) struct Link {
 
 /// What is at the other end.
 pub(crate) enum Peer {
-    Helper(Helper),
+    Helper(Box<Helper>),
     Guest(Guest),
 }
 
@@ -50,7 +50,7 @@ impl Link {
         egress: Option<Egress>,
     ) -> io::Result<(Self, Started)> {
         let (socket, helper) = Helper::start().await.doing(|| "start its helper".into())?;
-        Self::over(socket, Peer::Helper(helper), plan, disk, egress).await
+        Self::over(socket, Peer::Helper(helper.into()), plan, disk, egress).await
     }
 
     pub(crate) async fn over(

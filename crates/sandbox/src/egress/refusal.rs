@@ -52,7 +52,8 @@ impl fmt::Display for Refusal {
         if *can_ask {
             write!(f, ".cursor/sandbox.json, or to `allow` under [network] in config.toml.")
         } else {
-            write!(f, "sandbox.json (the team's, if it has that list).")
+            write!(f, "sandbox.json (the team's, if it has that list). ")?;
+            write!(f, "On a server, the environment's `network.allow` in config.toml must have it.")
         }
     }
 }

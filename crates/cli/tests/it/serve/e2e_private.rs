@@ -80,8 +80,8 @@ fn an_entry_opens_a_private_address_or_a_tunnels_port_to_one_environment() {
              [environments.open.network]\nmode = \"everything\"\n"
         );
         let server = Server::with(running(&script, 2), &settings);
-        assert_contains(&told_in(&server, "office"), "200 200 000");
-        assert_contains(&told_in(&server, "open"), "403 000 000");
+        assert_contains(&told_in(&server, "office"), "200 200 403");
+        assert_contains(&told_in(&server, "open"), "403 403 403");
         assert_eq!(service.visits().len(), 2);
     });
 }
