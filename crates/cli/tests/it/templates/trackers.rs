@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::calls_made;
 use super::e2e_bots::{failures, project};
+use crate::support::Launch;
 
 /// Does each job only as far as the issue, as the fixture's tracker showed it, lets it.
 fn expert(request: &Received) -> Step {

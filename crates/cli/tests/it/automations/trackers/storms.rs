@@ -35,7 +35,10 @@ impl Desk {
 fn a_thousand_alerts_make_one_agent_and_one_run_and_hold_up_no_question() {
     let mut desk = Desk::start("sentry", "", on(&["sentry.alert", "sentry.comment"]), Vec::new());
     desk.tracker.open(Who::Monitor, "Checkout fails", "There is no coupon");
-    desk.storm(1000);
+    // In waves, so that each wait is short on a loaded machine.
+    for _ in 0..5 {
+        desk.storm(200);
+    }
     desk.model.wait_for_requests(1);
     let first = crate::automations::run_of(&desk.outcomes_named("started")[0]);
     desk.admin().finish(&first);
