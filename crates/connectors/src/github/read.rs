@@ -117,7 +117,7 @@ fn activity(envelope: &Envelope) -> Read {
 
 impl Payload {
     fn opened(&self) -> Read {
-        let pull = needed(&self.pull_request)?;
+        let pull = self.item()?;
         let (kind, did) = match (pull.is_draft(), self.action.as_str()) {
             (true, _) => ("draft_opened", "was opened as a draft"),
             (false, "ready_for_review") => ("pr_opened", "was marked ready for review"),
@@ -135,14 +135,14 @@ impl Payload {
     }
 
     fn pushed_to_pull_request(&self) -> Read {
-        let pull = needed(&self.pull_request)?;
+        let pull = self.item()?;
         let step = format!("{}..{}", self.before, pull.head.sha);
         let activity = self.about(pull, "pr_pushed", step, "got new commits");
         Ok(Activity { marks: vec![mark::commit(&pull.head.sha)], ..activity })
     }
 
     fn closed(&self) -> Read {
-        let pull = needed(&self.pull_request)?;
+        let pull = self.item()?;
         if !pull.is_merged() {
             return Err("the pull request was closed without a merge".into());
         }
@@ -302,7 +302,8 @@ impl Payload {
     }
 
     fn item(&self) -> Result<&Item, String> {
-        self.pull_request.as_ref().map_or_else(|| needed(&self.issue), Ok)
+        let item = self.pull_request.as_ref().map_or_else(|| needed(&self.issue), Ok)?;
+        if item.number == 0 { Err("it names no pull request or issue".into()) } else { Ok(item) }
     }
 
     fn is_on_pull_request(&self) -> bool {

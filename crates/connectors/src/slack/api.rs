@@ -12,6 +12,14 @@ use super::message::text_at;
 use crate::ServiceError;
 use crate::http::{Http, Intent};
 
+const BAD_TOKEN: [&str; 6] = [
+    "invalid_auth",
+    "not_authed",
+    "token_revoked",
+    "token_expired",
+    "account_inactive",
+    "not_allowed_token_type",
+];
 /// A short rate limit is sat out, so that a long listing does not begin again.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const WAITS: usize = 2;
@@ -53,6 +61,14 @@ impl Fault {
 /// Slack's code for a refusal, from the words in which it was stored.
 pub fn code_in(cause: &str) -> Option<&str> {
     cause.strip_prefix("Slack refused ")?.split_once(": ")?.1.split('.').next()
+}
+
+/// For what is asked about a delivery: one that an expired token cannot judge waits for a new one.
+pub(super) fn waiting_for_token(error: ServiceError) -> ServiceError {
+    match code_in(&error.to_string()) {
+        Some(code) if BAD_TOKEN.contains(&code) => ServiceError::unavailable(error.to_string()),
+        _ => error,
+    }
 }
 
 impl From<Fault> for ServiceError {
@@ -237,12 +253,7 @@ fn is_slacks(url: &str, api_url: &str) -> bool {
 
 fn advice(code: &str) -> Option<&'static str> {
     Some(match code {
-        "invalid_auth"
-        | "not_authed"
-        | "token_revoked"
-        | "token_expired"
-        | "account_inactive"
-        | "not_allowed_token_type" => "Copy the token again from the app's settings in Slack.",
+        _ if BAD_TOKEN.contains(&code) => "Copy the token again from the app's settings in Slack.",
         "missing_scope" => "Give the app the scopes in `drover slack manifest`, and reinstall it.",
         "channel_not_found" | "not_in_channel" => {
             "Check the channel's id, and invite the app to it with /invite."

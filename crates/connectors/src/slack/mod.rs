@@ -93,7 +93,8 @@ impl Connector for Slack {
                 None => Ok(None),
             }
         };
-        let (actor, name, url) = tokio::try_join!(actor, name, self.workspace_url())?;
+        let (actor, name, url) =
+            tokio::try_join!(actor, name, self.workspace_url()).map_err(api::waiting_for_token)?;
         activity.actor = actor;
         if let Some(place) = &mut activity.place {
             place.name = place.name.take().or(name);
@@ -101,7 +102,7 @@ impl Connector for Slack {
             activity.url = link.map(|(url, ts)| message::permalink(&url, &place.id, ts));
         }
         if activity.kinds.iter().any(|kind| kind == service::REACTION) {
-            self.add_reacted_message(activity).await?;
+            self.add_reacted_message(activity).await.map_err(api::waiting_for_token)?;
         }
         Ok(())
     }

@@ -323,22 +323,23 @@ fn a_payload_may_gain_fields_and_lose_them() {
                     let removed =
                         changed(&|object| _ = object.as_object_mut().unwrap().remove(key));
                     for read in [removed, changed(&|object| object[key] = Value::Null)] {
-                        match read {
-                            // What is left must not be taken for news of something else.
-                            Ok(it) => assert!(
-                                !it.key.is_empty()
-                                    && it.topic.is_none_or(
-                                        |it| Some(it.id) == usual.topic.clone().map(|it| it.id)
-                                    ),
-                                "{pointer}/{key}"
-                            ),
-                            Err(why) => assert_ne!(why, "", "{pointer}/{key}"),
-                        }
+                        assert!(is_sound(read, &usual), "{pointer}/{key}");
                     }
                 }
             }
         }
     });
+}
+
+/// What is left of a payload is ignored with a reason, or is news of no other topic than its own.
+/// A message that is in no thread begins one.
+fn is_sound(read: Result<Activity, String>, usual: &Activity) -> bool {
+    let Activity { key, topic, message_id, .. } = match read {
+        Ok(activity) => activity,
+        Err(why) => return !why.is_empty(),
+    };
+    let own = [usual.topic.as_ref().map(|it| it.id.clone()), message_id];
+    !key.is_empty() && topic.is_none_or(|it| own.contains(&Some(it.id)))
 }
 
 fn pointers(value: &Value, own: &str) -> Vec<String> {

@@ -60,7 +60,7 @@ fn an_agent_opens_a_pull_request_and_another_goes_on_from_its_address() {
 fn one_name_on_two_forges_is_two_repositories() {
     let host = Hosted::gitea(REPO, &[("README.md", "# On Gitea\n")]);
     let model = ScriptedModel::respond_with(|request| match &request.tool_results()[..] {
-        [] => Step::shell("cat README.md */README.md 2>/dev/null | head -1"),
+        [] => Step::shell("cat shop/README.md"),
         [first] => Step::call("comment_on_pr", json!({"body": first})),
         [_, _] => Step::call(
             "comment_on_pr",

@@ -109,14 +109,13 @@ fn one_address_of_an_enterprise_gives_the_other() {
 }
 
 #[test]
-fn a_repository_is_known_by_its_name_or_an_address_on_the_forge() {
-    assert!(Connectors::new(&config("")).forge_of(REPO).is_none());
+fn a_repository_is_known_by_an_address_on_the_forge() {
+    assert!(Connectors::new(&config("")).forge_of("https://github.com/acme/shop").is_none());
     let connectors = Connectors::new(&config("[github]\ngit_url = \"https://acme.test/git\""));
     let repo = |text: &str| connectors.forge_of(text).map(|(.., repo)| repo);
     for path in ["", ".git", "/", "/pull/7", "/pull/7/files"] {
         assert_eq!(repo(&format!("https://acme.test/git/acme/shop{path}")).as_deref(), Some(REPO));
     }
-    assert_eq!(repo(REPO).as_deref(), Some(REPO));
     for other in [
         "https://github.com/acme/shop",
         "http://acme.test/git/acme/shop",
@@ -124,6 +123,7 @@ fn a_repository_is_known_by_its_name_or_an_address_on_the_forge() {
         "https://acme.test/gitx/acme/shop",
         "https://acme.test/git/acme",
         "../shop",
+        REPO,
     ] {
         assert_eq!(repo(other), None, "{other}");
     }

@@ -184,12 +184,12 @@ fn reply_in_a_browser(gitea: &Gitea, review: &str, text: &str) {
     visit(&format!("/{REPO}/pulls/1/files/reviews/comments"), &[&place[..], &form].concat());
 }
 
-/// The test speaks for a runner whose job fails.
+/// The test speaks for a runner whose job fails. Gitea tells of a run only if the default branch
+/// has its workflow.
 fn actions(ear: &Ear) {
     let workflow =
         "name: CI\non: [push]\njobs:\n  test:\n    runs-on: here\n    steps:\n      - run: make\n";
-    let commit =
-        ear.gitea.add_file(".gitea/workflows/ci.yml", workflow, json!({"new_branch": "ci"}));
+    let commit = ear.gitea.add_file(".gitea/workflows/ci.yml", workflow, json!({}));
     let token =
         ear.gitea.repo("olive").post("/actions/runners/registration-token", json!({})).is(200);
     let service = Client::new(&format!("{}/api/actions/runner.v1.RunnerService", ear.gitea.url));
@@ -215,7 +215,7 @@ fn actions(ear: &Ear) {
         .is(200);
 
     let (check, run) = (ear.hear("check_completed"), ear.hear("workflow_completed"));
-    assert_eq!((check.branch.unwrap(), check.pull_request), ("ci".into(), None));
+    assert_eq!((check.branch.unwrap(), check.pull_request), ("main".into(), None));
     assert_eq!((&*run.facts["name"], &*run.facts["conclusion"]), ("CI", "failure"));
     let logs =
         || ear.runtime.block_on(ear.connector.forge().unwrap().check_logs(REPO, &commit)).unwrap();
