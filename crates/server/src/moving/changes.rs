@@ -67,6 +67,10 @@ pub(crate) async fn diff_of(
     repository: Option<&str>,
 ) -> Result<String, ApiError> {
     require_idle(app, caller, id).await?;
+    // A diff needs the workspace to itself, and a look at one must not end what lingers there.
+    if app.engine.live_workspace(id).is_some_and(|live| live.status().lingers_until.is_some()) {
+        return Err(ApiError::new(Code::Conflict, "the agent's desktop or app is still running"));
+    }
     let bytes = app.engine.runner().diff(id, repository, MAX_DIFF_BYTES).await.map_err(failure)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
