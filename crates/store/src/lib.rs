@@ -22,6 +22,7 @@ mod memory;
 mod moves;
 mod open;
 mod people;
+mod public_artifacts;
 mod queue;
 mod receipts;
 mod runs;

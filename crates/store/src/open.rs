@@ -26,6 +26,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0012_sessions.sql"),
     include_str!("../migrations/0013_dashboard.sql"),
     include_str!("../migrations/0014_services.sql"),
+    include_str!("../migrations/0015_machines.sql"),
 ];
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";

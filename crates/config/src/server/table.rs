@@ -24,6 +24,8 @@ pub struct ServerSettings {
     pub listen: SocketAddr,
     /// With no trailing slash.
     pub public_url: Option<String>,
+    /// Whether pull requests embed images through addresses that need no sign-in.
+    pub public_artifacts: bool,
     /// `file://` repositories are allowed only below these folders.
     pub file_repos: Vec<PathBuf>,
     /// At once.
@@ -73,6 +75,7 @@ impl Default for ServerSettings {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7433).into(),
             public_url: None,
+            public_artifacts: false,
             file_repos: Vec::new(),
             max_runs: 256,
             max_queued_runs: 1000,
@@ -153,6 +156,7 @@ impl ServerSettings {
             setup_timeout: setup_timeout.unwrap_or(usual.setup_timeout),
             approval_timeout: approval_timeout.unwrap_or(usual.approval_timeout),
             drain_timeout: drain_timeout.unwrap_or(usual.drain_timeout),
+            public_artifacts: table.take("public_artifacts", "true or false")?.unwrap_or(false),
             linger: linger.unwrap_or(usual.linger),
             max_lingering,
             control_timeout: control_timeout.unwrap_or(usual.control_timeout),

@@ -1,6 +1,7 @@
 //! A server's runs: each attempt makes its workspace ready, works, and saves what came of it.
 
 mod admission;
+mod attaching;
 mod export;
 mod inbox;
 mod limits;

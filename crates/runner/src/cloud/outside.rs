@@ -35,13 +35,13 @@ impl CloudRunner {
     }
 
     pub fn transcript_url(&self, agent: &AgentId) -> String {
+        format!("{}/agents/{agent}", self.base_url())
+    }
+
+    pub(super) fn base_url(&self) -> String {
         let settings = self.config().server();
-        match &settings.public_url {
-            Some(base) => format!("{base}/agents/{agent}"),
-            None => {
-                format!("http://{}/agents/{agent}", self.runner.address.unwrap_or(settings.listen))
-            }
-        }
+        let own = || format!("http://{}", self.runner.address.unwrap_or(settings.listen));
+        settings.public_url.clone().unwrap_or_else(own)
     }
 
     /// Says something of the server's own, outside any run. A sender uses each `key` once.

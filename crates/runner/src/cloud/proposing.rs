@@ -104,7 +104,8 @@ impl CloudRunner {
             }
         }
         let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
-        let body = shorten(body.trim(), MAX_BODY_CHARACTERS);
+        let body = self.with_artifacts(job, body.trim().to_owned()).await;
+        let body = shorten(&body.map_err(|error| error.to_string())?, MAX_BODY_CHARACTERS);
         let effect = Effect::OpenPullRequest {
             service: service.to_owned(),
             repo,

@@ -96,7 +96,7 @@ impl CloudRunner {
         }))
     }
 
-    async fn keep_artifacts(&self, job: &Job, workspace: &Workspace) -> Pushed {
+    pub(super) async fn keep_artifacts(&self, job: &Job, workspace: &Workspace) -> Pushed {
         let save = Save { secrets: &job.secrets.hidden(), ..Save::default() };
         self.save_in_time(job, workspace, save).await
     }

@@ -10,6 +10,7 @@ pub(crate) mod effects;
 mod episodes;
 mod events;
 mod pauses;
+pub(crate) mod public_artifacts;
 pub(crate) mod runs;
 mod usage;
 
@@ -20,6 +21,7 @@ pub(crate) fn routes() -> Routes {
         .merge(runs::routes())
         .merge(usage::routes())
         .merge(artifacts::routes())
+        .merge(public_artifacts::routes())
         .merge(build_log::routes())
         .merge(account::routes())
         .merge(events::routes())

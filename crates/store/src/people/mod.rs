@@ -39,7 +39,7 @@ fn invalid_field(field: &'static str, cause: impl Into<String>, fix: &'static st
     StoreError::InvalidField { field, cause: cause.into(), fix }
 }
 
-fn random_hex<const BYTES: usize>() -> Result<String, StoreError> {
+pub(crate) fn random_hex<const BYTES: usize>() -> Result<String, StoreError> {
     Ok(hex(&crate::vault::random::<BYTES>().map_err(sqlx::Error::Io)?))
 }
 

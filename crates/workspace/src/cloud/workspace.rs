@@ -66,7 +66,8 @@ impl Workspace {
         }
         lines.push(format!(
             "Put files that are meant for the user, such as reports or screenshots, in \
-             {WORKSPACE}/artifacts. They are kept, and not committed."
+             {WORKSPACE}/artifacts. They are kept, and not committed. On a pull request, show one \
+             with a Markdown link to artifacts/NAME."
         ));
         lines.extend(self.services.description());
         lines.join("\n")

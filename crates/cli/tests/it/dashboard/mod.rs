@@ -9,4 +9,4 @@ mod single_sign_on;
 mod usage;
 mod visitor;
 
-use self::visitor::Visitor;
+pub(crate) use self::visitor::Visitor;

@@ -25,7 +25,7 @@ fn a_key_works_as_bearer_or_basic_and_nothing_else_does() {
             }
         }
     }
-    assert_eq!(open, ["/downloads/{id}", "/healthz", "/hooks/{service}"]);
+    assert_eq!(open, ["/downloads/{id}", "/healthz", "/hooks/{service}", "/public/{name}"]);
 }
 
 #[test]

@@ -42,7 +42,8 @@ impl Builtin for CommentOnPr {
             let target = self.0.target(repo, number).await?;
             let asked_in = self.0.duty.assignment.reply_to.clone().filter(|_| target.is_own);
             let reply_to = reply_to.map(|id| id.to_string()).or(asked_in);
-            Ok(Effect::Comment { topic: target.topic, body: text("body", body)?, reply_to })
+            let body = text("body", self.0.with_links(body).await?)?;
+            Ok(Effect::Comment { topic: target.topic, body, reply_to })
         };
         self.0.write(Self::NAME, context, draft).await
     }

@@ -108,6 +108,11 @@ impl Kit {
         format!("{} Your instructions:\n\n{}", facts.join(" "), bot.instructions.trim())
     }
 
+    async fn with_links(&self, markdown: String) -> Result<String, ToolError> {
+        let _alone = self.pushing.lock().await;
+        self.server.with_links(&self.job, &self.workspace, markdown).await.map_err(halt)
+    }
+
     /// Makes the call's effect, unless an earlier attempt stored it, and tells what came of it.
     async fn write(
         &self,

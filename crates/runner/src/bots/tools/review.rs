@@ -91,6 +91,7 @@ impl Builtin for ReviewPr {
             let effect = Effect::ResolveThread { topic: topic.clone(), thread_id: thread.clone() };
             (format!("{key}-resolve-{index}"), effect.into())
         });
+        let body = self.0.with_links(body).await?;
         let body = with_findings(&opening(body, &plan), &plan.loose);
         let findings = plan.anchored;
         let review = Effect::Review { topic: topic.clone(), commit, verdict, body, findings };

@@ -9,10 +9,11 @@ use tokio::io::AsyncReadExt;
 
 use super::Frame;
 use crate::app::App;
-use crate::dashboard::{Form, Reply, Viewer, page, show};
+use crate::dashboard::{Form, Posted, Reply, Viewer, page, show};
 use crate::error::ApiError;
 use crate::extract::Path;
 use crate::v1::artifacts;
+use crate::v1::public_artifacts::revoke_public_artifacts;
 
 const MAX_TEXT_BYTES: u64 = 256 << 10;
 
@@ -26,6 +27,8 @@ struct Artifacts {
     others: Vec<File>,
     /// The one that was asked for, with its start if it is text.
     opened: Option<(File, Option<String>)>,
+    /// How many a pull request shows to anyone.
+    public: usize,
 }
 
 struct File {
@@ -54,6 +57,10 @@ impl File {
         self.media_type.starts_with("video/")
     }
 
+    fn is_image(&self) -> bool {
+        self.media_type.starts_with("image/")
+    }
+
     fn is_cut(&self) -> bool {
         self.artifact.size > MAX_TEXT_BYTES
     }
@@ -69,7 +76,7 @@ pub(super) async fn show(
     let files = artifacts::latest(&app, &viewer, &id).await?.into_iter();
     let (media, others) = files
         .map(|artifact| File::of(artifact, &frame))
-        .partition(|file| file.is_video() || file.media_type.starts_with("image/"));
+        .partition(|file| file.is_video() || file.is_image());
     let mut opened = None;
     if query.has("path") {
         let (artifact, file) = artifacts::open(&app, &id, query.get("path")).await?;
@@ -78,7 +85,18 @@ pub(super) async fn show(
         let text = (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into_owned());
         opened = Some((File::of(artifact, &frame), text));
     }
-    page(&Artifacts { viewer, frame, media, others, opened })
+    let public = app.store().public_artifacts(&id).await?.len();
+    page(&Artifacts { viewer, frame, media, others, opened, public })
+}
+
+pub(super) async fn revoke(
+    State(app): State<App>,
+    Path(id): Path<AgentId>,
+    Posted { viewer, .. }: Posted,
+) -> Reply {
+    let address = format!("/agents/{id}/artifacts");
+    revoke_public_artifacts(State(app), (*viewer).clone(), Path(id)).await?;
+    viewer.redirect(&address, "The public links work no more.")
 }
 
 pub(super) async fn download(

@@ -40,6 +40,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/agents/{id}/changes", get(changes::show))
         .route("/agents/{id}/artifacts", get(artifacts::show))
         .route("/agents/{id}/artifacts/file", get(artifacts::download))
+        .route("/agents/{id}/artifacts/revoke", post(artifacts::revoke))
 }
 
 /// What all of an agent's tabs have around them.

@@ -1,6 +1,7 @@
 //! What a bot's run does: its tools, what it requires, and its writes to GitHub and Slack.
 
 mod asking;
+mod attachments;
 mod ending;
 mod git;
 mod once;
