@@ -8,9 +8,12 @@ use drover_automation::Mode;
 use drover_bot::Loaded;
 use drover_config::{Config, Home};
 use drover_runner::Runner;
-use drover_server::Server;
+use drover_server::{Demo, Load, Playground, Server};
 use drover_store::NewKey;
+use jiff::Timestamp;
 use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -37,11 +40,39 @@ impl StageOptions {
     }
 }
 
+/// Where a stage listens, and a folder that goes when it does.
+pub(crate) struct Site {
+    pub address: SocketAddr,
+    listener: TcpListener,
+    scratch: TempDir,
+}
+
+impl Site {
+    /// With no address, a free port on loopback.
+    pub(crate) fn open(wanted: Option<SocketAddr>) -> Result<Self, CliError> {
+        let scratch = drover_bot::private_folder("drover-");
+        let scratch = scratch.map_err(|error| CliError::io("make a temporary folder", &error))?;
+        widen_limits();
+        let wanted = wanted.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        let (listener, address) = listen(wanted).map_err(|cause| {
+            let message = format!("cannot listen on {wanted}: {cause}");
+            CliError::failed(message, "Choose another address with --listen.")
+        })?;
+        Ok(Self { address, listener, scratch })
+    }
+
+    pub(crate) fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+}
+
 pub(crate) struct Stage {
     core: drover_automation::Stage,
     pub url: String,
     /// An admin's.
     pub key: String,
+    /// What the playground says of the folder.
+    pub loads: watch::Sender<Load>,
     stopping: CancellationToken,
     serving: JoinHandle<()>,
     _scratch: TempDir,
@@ -62,32 +93,42 @@ impl Stage {
             Some(config) => config,
             None => Config::load(&Home::from_env()?)?,
         };
-        let scratch = drover_bot::private_folder("drover-");
-        let scratch = scratch.map_err(|error| CliError::io("make a temporary folder", &error))?;
-        let home = Home::at(state.unwrap_or_else(|| scratch.path().to_owned()));
-        widen_limits();
-        let wanted = wanted.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-        let (listener, address) = listen(wanted).map_err(|cause| {
-            let message = format!("cannot listen on {wanted}: {cause}");
-            CliError::failed(message, "Choose another address with --listen.")
-        })?;
-
-        let runner = Runner::open(home, config).await?.served_at(address);
+        let site = Site::open(wanted)?;
+        let home = Home::at(state.unwrap_or_else(|| site.scratch().to_owned()));
+        let runner = Runner::open(home, config).await?.served_at(site.address);
         let Loaded { bot, warnings } = runner.hosts().load_folder(&dir).await?;
         let mut core = drover_automation::Stage::start(runner, bot, &dir, mode).await?;
         core.warnings.extend(warnings.iter().map(ToString::to_string));
+        Self::serve(core, site, None).await
+    }
+
+    pub(crate) async fn serve(
+        core: drover_automation::Stage,
+        Site { address, listener, scratch }: Site,
+        demo: Option<Demo>,
+    ) -> Result<Self, CliError> {
         let store = core.engine.store();
         let (user, name) = (store.find_user("admin").await?.id, "temporary".to_owned());
         let (_, key) = store.create_key(None, NewKey { user, name, expires_at: None }).await?;
 
         let mut server = Server::new(core.engine.clone(), core.automations.clone(), address)?;
-        if mode == Mode::Dev && address.ip().is_loopback() {
+        let is_dev = core.automations.mode() == Mode::Dev;
+        if (is_dev || demo.is_some()) && address.ip().is_loopback() {
             server = server.open_to_this_machine(&key);
+        }
+        let load = Load { at: Timestamp::now(), warnings: core.warnings.clone(), error: None };
+        let loads = watch::Sender::new(load);
+        if is_dev {
+            let bot = core.bot.clone();
+            server = server.with_playground(Playground { bot, loads: loads.subscribe() });
+        }
+        if let Some(demo) = demo {
+            server = server.with_demo(demo);
         }
         let stopping = CancellationToken::new();
         let serving = tokio::spawn(server.serve(listener, stopping.clone().cancelled_owned()));
         let url = format!("http://{address}");
-        Ok(Self { core, url, key, stopping, serving, _scratch: scratch })
+        Ok(Self { core, url, key, loads, stopping, serving, _scratch: scratch })
     }
 
     pub(crate) fn client(&self) -> Result<Client, CliError> {

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use drover_automation::Automations;
 use drover_config::Config;
@@ -16,10 +16,12 @@ use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
+use crate::bots::evals::Runs;
 use crate::error::{ApiError, Code};
 use crate::idempotency::KeysInUse;
 use crate::limits::{OpenStreams, RequestRates};
 use crate::metrics::Requests;
+use crate::{Demo, Playground};
 
 #[derive(Clone)]
 pub(crate) struct App(Arc<Shared>);
@@ -35,6 +37,9 @@ pub(crate) struct Shared {
     pub streams: OpenStreams,
     pub keys_in_use: KeysInUse,
     pub requests: Requests,
+    pub playground: OnceLock<Playground>,
+    pub eval_runs: Runs,
+    pub demo: OnceLock<Demo>,
     pub changes: broadcast::Sender<Change>,
     /// Cancelled when the server is told to stop.
     pub draining: CancellationToken,
@@ -85,6 +90,9 @@ impl App {
             streams: OpenStreams::default(),
             keys_in_use: KeysInUse::default(),
             requests: Requests::default(),
+            playground: OnceLock::new(),
+            eval_runs: Runs::default(),
+            demo: OnceLock::new(),
             changes: broadcast::Sender::new(256),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),

@@ -19,6 +19,7 @@ mod metrics;
 mod moving;
 mod outbound;
 mod paging;
+mod purpose;
 mod routes;
 mod streams;
 mod v0;
@@ -35,6 +36,7 @@ use tokio::net::TcpListener;
 
 use crate::app::App;
 pub use crate::http::accept;
+pub use crate::purpose::{Demo, Load, Playground};
 pub use crate::streams::{Narrator, StreamEvent};
 
 pub struct Server {
@@ -56,6 +58,18 @@ impl Server {
     #[must_use]
     pub fn open_to_this_machine(self, key: &str) -> Self {
         Self { local_key: Some(bots::LocalKey(key.into())), ..self }
+    }
+
+    #[must_use]
+    pub fn with_playground(self, playground: Playground) -> Self {
+        self.app.playground.get_or_init(|| playground);
+        self
+    }
+
+    #[must_use]
+    pub fn with_demo(self, demo: Demo) -> Self {
+        self.app.demo.get_or_init(|| demo);
+        self
     }
 
     /// Serves until `stop` completes, and then for as long as the engine takes to drain.

@@ -184,7 +184,7 @@ pub(super) async fn consent(login: &Login, no_browser: bool) -> Result<String, C
 }
 
 /// The address has been printed, so a failure loses nothing.
-fn open_browser(url: &str) {
+pub(super) fn open_browser(url: &str) {
     let has_display =
         ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some());
     let opener = match std::env::consts::OS {

@@ -35,6 +35,7 @@ use tempfile::TempDir;
 pub use self::case::Case;
 use self::case::id_of;
 pub use self::error::EvalError;
+pub use self::fixture::SamplePullRequest;
 pub use self::history::{
     Added, Addition, Backtest, Cap, Changes, Conduct, Episode, Remark, Retrial,
 };

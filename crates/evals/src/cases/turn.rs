@@ -1,5 +1,6 @@
 //! All that a message or a delivery led to, as assertions of both forms see it.
 
+use drover_protocol::Event;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -23,6 +24,9 @@ pub struct Turn {
     pub ignored: Option<String>,
     /// As the session API has them.
     pub events: Vec<Value>,
+    /// As the agent's log has them.
+    #[serde(skip)]
+    pub log: Vec<Event>,
     pub tool_calls: Vec<ToolCall>,
     /// Each has a `type`: an effect's, or the name of a tool that was captured.
     pub writes: Vec<Value>,

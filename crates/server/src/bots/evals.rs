@@ -1,17 +1,17 @@
 //! `/bots/{name}/v1/dev/evals`: the evals of the folder that `drover dev` serves, as it is now.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use drover_automation::Mode;
-use drover_evals::cases::{CaseResult, EvalError, Options, Replies, Suite};
+use drover_evals::cases::{Case, CaseResult, EvalError, Options, Replies, Suite};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Refusal, Reply, Visitor};
@@ -28,31 +28,37 @@ pub(super) fn routes() -> Routes {
         .route("/bots/{name}/v1/dev/evals/runs", get(list_runs).post(start))
         .route("/bots/{name}/v1/dev/evals/runs/{id}", get(show))
         .route("/bots/{name}/v1/dev/evals/runs/{id}/cancel", post(cancel))
-        .layer(Extension(Runs::default()))
 }
 
 /// The oldest first. They last as long as the process.
-#[derive(Clone, Default)]
-struct Runs(Arc<Mutex<Vec<Run>>>);
+#[derive(Default)]
+pub(crate) struct Runs(watch::Sender<Vec<Run>>);
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Run {
-    run_id: String,
-    status: Status,
-    started_at: Timestamp,
+pub(crate) struct Run {
+    pub run_id: String,
+    pub status: Status,
+    pub started_at: Timestamp,
     total: usize,
     summary: Value,
-    error: Option<String>,
+    pub error: Option<String>,
     #[serde(skip)]
-    results: Vec<Value>,
+    pub is_replay: bool,
+    #[serde(skip)]
+    pub cases: Vec<Case>,
+    /// In the order in which they ended.
+    #[serde(skip)]
+    pub results: Vec<Arc<CaseResult>>,
+    #[serde(skip)]
+    is_verbose: bool,
     #[serde(skip)]
     cancel: CancellationToken,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Status {
+pub(crate) enum Status {
     Running,
     Passed,
     Failed,
@@ -61,23 +67,54 @@ enum Status {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Start {
-    filter_ids: Vec<String>,
-    tags: Vec<String>,
-    timeout_ms: Option<std::num::NonZeroU64>,
+pub(crate) struct Start {
+    pub filter_ids: Vec<String>,
+    pub tags: Vec<String>,
+    pub timeout_ms: Option<std::num::NonZeroU64>,
     /// Whether the results keep their turns.
-    verbose: bool,
-    replay: bool,
+    pub verbose: bool,
+    pub replay: bool,
 }
 
 impl Runs {
-    fn lock(&self) -> MutexGuard<'_, Vec<Run>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The newest first.
+    pub(crate) fn all(&self) -> Vec<Run> {
+        self.0.borrow().iter().rev().cloned().collect()
     }
 
-    fn with<T>(&self, id: &str, act: impl FnOnce(&mut Run) -> T) -> Result<T, Refusal> {
-        let done = self.lock().iter_mut().find(|run| run.run_id == id).map(act);
-        done.ok_or_else(|| Refusal::new(Code::NotFound, "run_not_found", "there is no such run"))
+    pub(crate) fn get(&self, id: &str) -> Result<Run, Refusal> {
+        let run = self.0.borrow().iter().find(|run| run.run_id == id).cloned();
+        run.ok_or_else(|| Refusal::new(Code::NotFound, "run_not_found", "there is no such run"))
+    }
+
+    /// It differs after each change, since only the newest run can change.
+    pub(crate) fn version(&self) -> String {
+        let of = |it: &Run| format!("{}-{}-{:?}", it.run_id, it.results.len(), it.status);
+        self.0.borrow().last().map(of).unwrap_or_default()
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Vec<Run>> {
+        self.0.subscribe()
+    }
+
+    /// False while another is running.
+    fn begin(&self, run: Run) -> bool {
+        self.0.send_if_modified(|all| {
+            let is_free = all.iter().all(|run| run.status != Status::Running);
+            if is_free {
+                all.drain(..(all.len() + 1).saturating_sub(RUNS_KEPT));
+                all.push(run);
+            }
+            is_free
+        })
+    }
+
+    fn change_newest(&self, change: impl FnOnce(&mut Run)) {
+        self.0.send_modify(|all| {
+            if let Some(run) = all.last_mut() {
+                change(run);
+            }
+        });
     }
 }
 
@@ -87,56 +124,53 @@ async fn open(app: &App, visitor: &Visitor, replies: Replies) -> Result<Suite, R
     Ok(Suite::open(Path::new(folder.ok_or_else(absent)?), app.config().clone(), replies).await?)
 }
 
-async fn list_cases(State(app): State<App>, visitor: Visitor) -> Reply {
-    let cases = match open(&app, &visitor, Replies::Replayed).await?.select(&[], &[]) {
-        Err(EvalError::NoEvals(_)) => Vec::new(),
-        cases => cases?,
-    };
-    Ok(Json(json!({ "ok": true, "evals": cases })))
+pub(crate) async fn cases(app: &App, visitor: &Visitor) -> Result<Vec<Case>, Refusal> {
+    match open(app, visitor, Replies::Replayed).await?.select(&[], &[]) {
+        Err(EvalError::NoEvals(_)) => Ok(Vec::new()),
+        cases => Ok(cases?),
+    }
 }
 
-async fn start(
+async fn list_cases(State(app): State<App>, visitor: Visitor) -> Reply {
+    Ok(Json(json!({ "ok": true, "evals": cases(&app, &visitor).await? })))
+}
+
+pub(crate) async fn start(
     State(app): State<App>,
-    Extension(runs): Extension<Runs>,
     visitor: Visitor,
     Json(asked): Json<Start>,
 ) -> Result<(StatusCode, Json<Value>), Refusal> {
     let replies = if asked.replay { Replies::Replayed } else { Replies::Live };
     let suite = open(&app, &visitor, replies).await?;
     let cases = suite.select(&asked.filter_ids, &asked.tags)?;
-    let (id, cancel) = (uuid::Uuid::now_v7().to_string(), app.draining.child_token());
+    let cancel = app.draining.child_token();
     let run = Run {
-        run_id: id.clone(),
+        run_id: uuid::Uuid::now_v7().to_string(),
         status: Status::Running,
         started_at: Timestamp::now(),
         total: cases.len(),
         summary: Value::Null,
         error: None,
+        is_replay: asked.replay,
+        cases: cases.clone(),
         results: Vec::new(),
+        is_verbose: asked.verbose,
         cancel: cancel.clone(),
     };
     let reply = described(&run);
-    {
-        let mut all = runs.lock();
-        if all.iter().any(|run| run.status == Status::Running) {
-            return Err(Refusal::new(Code::Conflict, "eval_running", "evals are running already"));
-        }
-        let surplus = (all.len() + 1).saturating_sub(RUNS_KEPT);
-        all.drain(..surplus);
-        all.push(run);
+    if !app.eval_runs.begin(run) {
+        return Err(Refusal::new(Code::Conflict, "eval_running", "evals are running already"));
     }
     tokio::spawn(async move {
         let timeout = asked.timeout_ms.map(|it| std::time::Duration::from_millis(it.get()));
         let watch = |result: &CaseResult| {
-            let mut result = json!(result);
-            if let Some(fields) = result.as_object_mut().filter(|_| !asked.verbose) {
-                fields.shift_remove("turns");
-            }
-            let _ = runs.with(&id, |run| run.results.push(result));
+            let turns = if asked.verbose { result.turns.clone() } else { Vec::new() };
+            let result = Arc::new(CaseResult { turns, ..result.clone() });
+            app.eval_runs.change_newest(|run| run.results.push(result));
         };
         let options = Options { timeout, ..Options::default() };
         let ended = suite.run(&cases, &options, &watch, &cancel).await;
-        let _ = runs.with(&id, |run| {
+        app.eval_runs.change_newest(|run| {
             run.status = match &ended {
                 Ok(results) if results.summary.ok => Status::Passed,
                 Ok(results) if results.summary.unfinished > 0 => Status::Cancelled,
@@ -151,24 +185,30 @@ async fn start(
     Ok((StatusCode::ACCEPTED, Json(reply)))
 }
 
-async fn list_runs(Extension(runs): Extension<Runs>, _: Visitor) -> Reply {
-    Ok(Json(json!({ "ok": true, "runs": runs.lock().iter().rev().collect::<Vec<_>>() })))
+async fn list_runs(State(app): State<App>, _: Visitor) -> Reply {
+    Ok(Json(json!({ "ok": true, "runs": app.eval_runs.all() })))
 }
 
-async fn show(Extension(runs): Extension<Runs>, visitor: Visitor) -> Reply {
-    runs.with(&visitor.id, |run| Json(described(run)))
+async fn show(State(app): State<App>, visitor: Visitor) -> Reply {
+    Ok(Json(described(&app.eval_runs.get(&visitor.id)?)))
 }
 
-async fn cancel(Extension(runs): Extension<Runs>, visitor: Visitor) -> Reply {
-    runs.with(&visitor.id, |run| {
-        run.cancel.cancel();
-        Json(described(run))
-    })
+pub(crate) async fn cancel(State(app): State<App>, visitor: Visitor) -> Reply {
+    let run = app.eval_runs.get(&visitor.id)?;
+    run.cancel.cancel();
+    Ok(Json(described(&run)))
 }
 
 fn described(run: &Run) -> Value {
+    let results = run.results.iter().map(|result| {
+        let mut result = json!(**result);
+        if let Some(fields) = result.as_object_mut().filter(|_| !run.is_verbose) {
+            fields.shift_remove("turns");
+        }
+        result
+    });
     let mut fields = json!(run);
-    (fields["ok"], fields["results"]) = (true.into(), run.results.clone().into());
+    (fields["ok"], fields["results"]) = (true.into(), results.collect());
     fields
 }
 

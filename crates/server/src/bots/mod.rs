@@ -2,12 +2,12 @@
 //! not in the OpenAPI document.
 
 mod channels;
-mod evals;
+pub(crate) mod evals;
 mod events;
 mod keyless;
 mod listings;
-mod sessions;
-mod tools;
+pub(crate) mod sessions;
+pub(crate) mod tools;
 
 use std::collections::HashMap;
 
@@ -56,17 +56,30 @@ impl FromRequestParts<App> for Visitor {
         let caller = Caller::from_request_parts(request, app).await?;
         let Path(mut path): Path<HashMap<String, String>> =
             Path::from_request_parts(request, app).await?;
-        let bot = managed(app, &caller, &path.remove("name").unwrap_or_default()).await?;
-        Ok(Self { caller, bot, id: path.remove("id").unwrap_or_default() })
+        let [name, id] = ["name", "id"].map(|part| path.remove(part).unwrap_or_default());
+        Ok(Self::of(app, caller, &name, &id).await?)
     }
 }
 
 impl Visitor {
-    async fn definition(&self, app: &App) -> Result<Bot, StoreError> {
+    pub(crate) async fn of(
+        app: &App,
+        caller: Caller,
+        bot: &str,
+        id: &str,
+    ) -> Result<Self, ApiError> {
+        Ok(Self { bot: managed(app, &caller, bot).await?, caller, id: id.to_owned() })
+    }
+
+    pub(crate) async fn definition(&self, app: &App) -> Result<Bot, StoreError> {
         Ok(app.store().bot_revision(&self.bot.name, self.bot.revision).await?.into())
     }
 
-    async fn session(&self, app: &App, id: &str) -> Result<(CloudAgent, SessionInfo), Refusal> {
+    pub(crate) async fn session(
+        &self,
+        app: &App,
+        id: &str,
+    ) -> Result<(CloudAgent, SessionInfo), Refusal> {
         let id = AgentId::new(id);
         let agent = app.agent(&self.caller, &id).await?;
         if agent.cloud.bot.as_ref() != Some(&self.bot.name) {
@@ -91,7 +104,7 @@ impl Visitor {
 
 /// It has the status and the headers of the error within.
 pub(crate) struct Refusal {
-    name: Option<&'static str>,
+    pub name: Option<&'static str>,
     error: ApiError,
 }
 
@@ -120,6 +133,12 @@ impl From<ApiError> for Refusal {
             _ => None,
         };
         Self { name, error }
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        refusal.error
     }
 }
 

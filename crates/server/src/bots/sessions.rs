@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Refusal, Reply, Visitor};
 use crate::app::App;
+use crate::dashboard::session_address;
 use crate::error::{ApiError, Code};
 use crate::extract::{Json, Query};
 use crate::paging::{Page, Paging};
@@ -33,29 +34,29 @@ pub(super) fn routes() -> Routes {
 }
 
 /// A misspelt `dryRun` must not make real writes.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Opening {
-    message: String,
-    title: Option<String>,
-    dry_run: Option<bool>,
-    as_of: Option<Timestamp>,
-    workspace_files: Option<BTreeMap<String, String>>,
-    purpose: Option<SessionPurpose>,
-    mode: Option<SessionMode>,
-    delivery_id: Option<String>,
+pub(crate) struct Opening {
+    pub message: String,
+    pub title: Option<String>,
+    pub dry_run: Option<bool>,
+    pub as_of: Option<Timestamp>,
+    pub workspace_files: Option<BTreeMap<String, String>>,
+    pub purpose: Option<SessionPurpose>,
+    pub mode: Option<SessionMode>,
+    pub delivery_id: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct FollowUp {
-    continuation_token: String,
-    message: String,
-    workspace_files: Option<BTreeMap<String, String>>,
-    admission: Option<Admission>,
+pub(crate) struct FollowUp {
+    pub continuation_token: String,
+    pub message: String,
+    pub workspace_files: Option<BTreeMap<String, String>>,
+    pub admission: Option<Admission>,
 }
 
-async fn open(
+pub(crate) async fn open(
     State(app): State<App>,
     visitor: Visitor,
     body: Result<Json<Opening>, ApiError>,
@@ -82,10 +83,10 @@ async fn open(
     };
     let sent = app.automations.send(&visitor.bot.name, message).await?;
     let used = app.store().tokens_used(&sent.agent).await?;
-    Ok(accepted(&visitor, &sent, used))
+    Ok(accepted(&app, &visitor, &sent, used))
 }
 
-async fn follow_up(
+pub(crate) async fn follow_up(
     State(app): State<App>,
     visitor: Visitor,
     body: Result<Json<FollowUp>, ApiError>,
@@ -113,7 +114,7 @@ async fn follow_up(
     }
     let bot = &visitor.bot.name;
     if message.admission != Admission::Queue || agent.record.status.has_ended() {
-        return Ok(accepted(&visitor, &app.automations.send(bot, message).await?, used + 1));
+        return Ok(accepted(&app, &visitor, &app.automations.send(bot, message).await?, used + 1));
     }
     let (delivery, next) = (app.automations.post(bot, message).await?, token(&info.id, used + 1));
     Ok(Json(json!({
@@ -122,7 +123,7 @@ async fn follow_up(
 }
 
 /// It is no secret. It shows that its holder knows of every earlier message.
-pub(super) fn token(session: &AgentId, used: u32) -> String {
+pub(crate) fn token(session: &AgentId, used: u32) -> String {
     format!("{HTTP}:{session}:{used}")
 }
 
@@ -130,7 +131,14 @@ pub(super) fn session_of_token(token: &str) -> Option<&str> {
     Some(token.strip_prefix(HTTP)?.strip_prefix(':')?.rsplit_once(':')?.0)
 }
 
-fn accepted(visitor: &Visitor, sent: &Sent, tokens_used: u32) -> Json<Value> {
+fn accepted(app: &App, visitor: &Visitor, sent: &Sent, tokens_used: u32) -> Json<Value> {
+    let base_url = &visitor.caller.base_url;
+    let page = match app.playground.get() {
+        Some(it) if it.bot == visitor.bot.name => {
+            format!("{base_url}{}", session_address(sent.agent.as_str()))
+        }
+        _ => agent_url(base_url, &sent.agent),
+    };
     Json(json!({
         "ok": true,
         "sessionId": sent.agent,
@@ -138,7 +146,7 @@ fn accepted(visitor: &Visitor, sent: &Sent, tokens_used: u32) -> Json<Value> {
         "deliveryId": sent.delivery,
         "continuationToken": token(&sent.agent, tokens_used),
         "coalesced": sent.coalesced,
-        "playgroundUrl": agent_url(&visitor.caller.base_url, &sent.agent),
+        "playgroundUrl": page,
         "traceUrl": visitor.url(&format!("session/{}/events", sent.agent)),
     }))
 }
@@ -166,7 +174,7 @@ async fn show(State(app): State<App>, visitor: Visitor) -> Reply {
     Ok(Json(shown))
 }
 
-async fn list(
+pub(crate) async fn list(
     State(app): State<App>,
     visitor: Visitor,
     paging: Result<Query<Paging>, ApiError>,

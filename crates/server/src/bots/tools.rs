@@ -30,10 +30,10 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Call {
-    input: Option<Value>,
-    session_id: Option<String>,
-    continuation_token: Option<String>,
+pub(crate) struct Call {
+    pub input: Option<Value>,
+    pub session_id: Option<String>,
+    pub continuation_token: Option<String>,
 }
 
 async fn list(State(app): State<App>, visitor: Visitor) -> Reply {
@@ -47,13 +47,13 @@ async fn show(State(app): State<App>, visitor: Visitor) -> Reply {
     Ok(Json(json!({"ok": true, "tool": find(&bot, &visitor.id)?})))
 }
 
-fn find<'a>(bot: &'a Bot, name: &str) -> Result<&'a ToolManifest, Refusal> {
+pub(crate) fn find<'a>(bot: &'a Bot, name: &str) -> Result<&'a ToolManifest, Refusal> {
     let unknown =
         || Refusal::new(Code::NotFound, "unknown_tool", format!("it has no tool `{name}`"));
     bot.manifest.tool(name).filter(|tool| !tool.is_hidden).ok_or_else(unknown)
 }
 
-async fn call(
+pub(crate) async fn call(
     State(app): State<App>,
     visitor: Visitor,
     body: Result<Option<Json<Call>>, ApiError>,
@@ -141,7 +141,7 @@ async fn within(
     Ok(Some((info, !agent.record.status.has_ended())))
 }
 
-async fn fire_schedule(State(app): State<App>, visitor: Visitor) -> Reply {
+pub(crate) async fn fire_schedule(State(app): State<App>, visitor: Visitor) -> Reply {
     only_in_development(&app)?;
     let delivery = app.automations.fire_schedule(&visitor.bot.name, &visitor.id).await?;
     Ok(Json(json!({"ok": true, "deliveryId": delivery})))

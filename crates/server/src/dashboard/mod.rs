@@ -5,12 +5,14 @@ mod assets;
 mod automations;
 mod cookies;
 mod deliveries;
+mod demo;
 mod diff;
 mod form;
 mod frame;
 mod html;
 mod markdown;
 mod oidc;
+mod playground;
 mod settings;
 mod show;
 mod sign_in;
@@ -33,6 +35,7 @@ use axum::routing::{get, post};
 use self::form::{Form, Posted};
 use self::html::Html;
 use self::markdown::markdown;
+pub(crate) use self::playground::session_address;
 use self::viewer::Viewer;
 use crate::app::App;
 use crate::error::{ApiError, Code};
@@ -54,6 +57,8 @@ fn pages() -> Router<App> {
         .merge(usage::routes())
         .merge(automations::routes())
         .merge(deliveries::routes())
+        .merge(playground::routes())
+        .merge(demo::routes())
 }
 
 pub(crate) fn routes(app: &App) -> Router<App> {
@@ -95,7 +100,12 @@ fn pages_of(query: &Form, path: &str, next_cursor: Option<String>) -> (String, S
 }
 
 async fn home(viewer: Viewer) -> Reply {
-    viewer.redirect("/agents", "")
+    let home = match viewer {
+        Viewer { is_dev: true, .. } => playground::HOME,
+        Viewer { is_demo: true, .. } => demo::HOME,
+        _ => "/agents",
+    };
+    viewer.redirect(home, "")
 }
 
 async fn choose_theme(State(app): State<App>, Posted { viewer, form }: Posted) -> Reply {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect};
-use drover_automation::Mode;
 use drover_protocol::Source;
 use uuid::Uuid;
 
@@ -42,6 +41,8 @@ pub(crate) struct Viewer {
     pub notice: Option<String>,
     /// Whether the server is that of `drover dev`.
     pub is_dev: bool,
+    /// Whether it is that of `drover demo --web`.
+    pub is_demo: bool,
     /// Whether they were let in for being on the server's machine.
     pub is_local: bool,
     app: App,
@@ -78,7 +79,8 @@ impl Viewer {
             path: request.uri.path().to_owned(),
             address: request.uri.path_and_query().map_or("/", |it| it.as_str()).to_owned(),
             notice: NOTICE.read_sealed(&request.headers, app),
-            is_dev: app.automations.mode() == Mode::Dev,
+            is_dev: app.playground.get().is_some(),
+            is_demo: app.demo.get().is_some(),
             is_local: local.is_some(),
             app: app.clone(),
         })

@@ -1,7 +1,9 @@
 //! `drover demo`
 
 mod project;
+mod review;
 mod script;
+mod web;
 
 use std::sync::Arc;
 
@@ -36,9 +38,15 @@ pub(super) struct Args {
     /// Play scripted replies even if a model is set
     #[arg(long, conflicts_with = "model")]
     scripted: bool,
+    /// Open the dashboard, where a bot with scripted replies reviews a sample pull request
+    #[arg(long, conflicts_with = "model")]
+    web: bool,
 }
 
 pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
+    if args.web {
+        return web::execute().await;
+    }
     let mut reporter = Reporter::new(false);
     let (home, config) = reporter.load_config()?;
     let (scripted, notice) = match config.model(args.model.as_deref()) {
@@ -75,7 +83,7 @@ async fn perform(
         output: Output::default(),
         target: Target::New { id: AgentId::generate(), workspace: project.folder.clone() },
         options: RunOptions { model, limits: LIMITS, ..RunOptions::default() },
-        model: scripted.then(|| Arc::new(Script::new(paced)) as Arc<dyn Model>),
+        model: scripted.then(|| Arc::new(Script::new(script::fix, paced)) as Arc<dyn Model>),
         trust: false,
         steerable: false,
         told: Told::default(),

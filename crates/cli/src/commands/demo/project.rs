@@ -11,7 +11,7 @@ use drover_sandbox::{Exit, Local, Sandbox, SandboxError, Spec};
 use crate::error::CliError;
 
 const TEST: &str = include_str!("../../../demo/test.sh");
-const FILES: [(&str, &str); 3] = [
+pub(super) const FILES: [(&str, &str); 3] = [
     ("README.md", include_str!("../../../demo/README.md")),
     ("split.sh", include_str!("../../../demo/split.sh")),
     ("test.sh", TEST),

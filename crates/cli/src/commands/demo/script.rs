@@ -1,5 +1,6 @@
 //! The model that the demo plays when none is set up: fixed replies, in order.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -7,25 +8,31 @@ use drover_model::{Completion, Model, ModelError, ModelInfo, Request};
 use drover_protocol::{Api, Block, CallId, Delta, Message, Reply, Spend, StopReason, ToolCall};
 use serde_json::{Value, json};
 
+pub(super) const MODEL: &str = "demo/scripted";
 const THINKING_TIME: Duration = Duration::from_millis(400);
 const WORD_TIME: Duration = Duration::from_millis(25);
 
+pub(super) type History = [Arc<Message>];
+/// What is said, and the calls that are made.
+pub(super) type Step = (&'static str, Vec<(&'static str, Value)>);
+
 pub(super) struct Script {
+    step: fn(&History) -> Step,
     info: ModelInfo,
     /// Whether it writes at a speed that a person can follow.
     paced: bool,
 }
 
 impl Script {
-    pub(super) fn new(paced: bool) -> Self {
+    pub(super) fn new(step: fn(&History) -> Step, paced: bool) -> Self {
         let info = ModelInfo {
-            name: "demo/scripted".to_owned(),
+            name: MODEL.to_owned(),
             context_window: 200_000,
             max_output_tokens: 4096,
             price: None,
             images: false,
         };
-        Self { info, paced }
+        Self { step, info, paced }
     }
 
     async fn pause(&self, time: Duration) {
@@ -35,11 +42,15 @@ impl Script {
     }
 }
 
-/// What is said and called in reply number `step`, from 0.
-fn step(step: usize) -> (&'static str, Vec<(&'static str, Value)>) {
+pub(super) fn replies(history: &History) -> usize {
+    history.iter().filter(|it| matches!(***it, Message::Assistant(_))).count()
+}
+
+/// The replies that mend the sample project.
+pub(super) fn fix(history: &History) -> Step {
     let test = ("shell", json!({"command": "sh test.sh"}));
     let read = |path| ("read", json!({"path": path}));
-    match step {
+    match replies(history) {
         0 => ("I'll run the tests first to see what fails.", vec![test]),
         1 => (
             "Both failures are bills that don't divide evenly. Let me read the code and its rules.",
@@ -75,8 +86,7 @@ impl Model for Script {
         request: Request<'_>,
         on_delta: &(dyn Fn(Delta) + Send + Sync),
     ) -> Result<Completion, ModelError> {
-        let replies = request.messages.iter().filter(|it| matches!(***it, Message::Assistant(_)));
-        let (text, calls) = step(replies.count());
+        let (text, calls) = (self.step)(request.messages);
         self.pause(THINKING_TIME).await;
         for word in text.split_inclusive(' ') {
             self.pause(WORD_TIME).await;

@@ -58,6 +58,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     delivered(write_stdout(&greeting))?;
     let (name, url) = (&stage.bot, &stage.url);
     reporter.note(format!("Serving {name} at {url}/bots/{name}. It reloads when you save."));
+    reporter.note(format!("The playground is at {url}/playground"));
 
     let (notices, mut noticed) = mpsc::unbounded_channel();
     let attending = async {

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use drover_bot::{Loaded, Problem, stamp};
+use drover_server::Load;
+use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::error::CliError;
@@ -27,7 +29,6 @@ pub(super) async fn reload_on_save(
         let dir = dir.to_owned();
         tokio::task::spawn_blocking(move || stamp(&dir)).await.unwrap_or_default()
     };
-    let mut warned = stage.warnings.clone();
     loop {
         let began = Instant::now();
         if look().await == seen {
@@ -40,11 +41,15 @@ pub(super) async fn reload_on_save(
             Ok(warnings) => {
                 let done =
                     Entry::Note(format!("Reloaded in {}.", units::duration(began.elapsed())));
-                let earlier = std::mem::replace(&mut warned, warnings.clone());
+                let load = Load { at: Timestamp::now(), warnings: warnings.clone(), error: None };
+                let earlier = stage.loads.send_replace(load).warnings;
                 let new = warnings.into_iter().filter(|warning| !earlier.contains(warning));
                 new.map(Entry::Warning).chain([done]).collect()
             }
             Err(CliError { message, .. }) => {
+                stage.loads.send_modify(|load| {
+                    (load.at, load.error) = (Timestamp::now(), Some(message.clone()));
+                });
                 vec![Entry::Error { message, help: Some(KEPT.into()) }]
             }
         };

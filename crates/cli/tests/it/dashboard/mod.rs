@@ -2,7 +2,9 @@
 
 mod agents;
 mod automations;
+mod demo;
 mod e2e_dashboard;
+mod playground;
 mod settings;
 mod sign_in;
 mod single_sign_on;

@@ -24,6 +24,7 @@ const MOST: u32 = 10_000;
 pub(super) struct Seen {
     deliveries: usize,
     events: HashMap<AgentId, usize>,
+    logged: HashMap<AgentId, usize>,
     effects: HashSet<String>,
     artifacts: Vec<Value>,
 }
@@ -60,8 +61,10 @@ impl Scene {
         for agent in agents(&deliveries) {
             let mode = store.session_info(agent).await?.session.mode;
             let (mut teller, log) =
-                (Teller::new(agent.clone(), mode), store.events(agent, 0, u32::MAX));
-            let events: Vec<_> = log.await?.iter().flat_map(|event| teller.tell(event)).collect();
+                (Teller::new(agent.clone(), mode), store.events(agent, 0, u32::MAX).await?);
+            let events: Vec<_> = log.iter().flat_map(|event| teller.tell(event)).collect();
+            let logged = seen.logged.insert(agent.clone(), log.len()).unwrap_or_default();
+            turn.log.extend(log.into_iter().skip(logged));
             let told = seen.events.insert(agent.clone(), events.len()).unwrap_or_default();
             if told < events.len() {
                 turn.session_id = Some(agent.to_string());

@@ -16,6 +16,7 @@ use drover_bot::Bot;
 use drover_protocol::BotScope;
 use drover_store::{BotRecord, FolderSource};
 
+pub(super) use self::form::next_times;
 use super::{Viewer, show};
 use crate::app::App;
 use crate::automations::registry;

@@ -20,7 +20,7 @@ use drover_protocol::{AgentId, CallId, Event};
 use drover_store::Thread;
 use serde::Deserialize;
 
-use self::entry::{Entry, Room};
+use self::entry::{Entry, Kind, Room};
 use self::fold::Fold;
 use super::{Html, Reply, Viewer, page, show};
 use crate::app::{App, CloudAgent};
@@ -80,6 +80,27 @@ impl Transcript {
         let seq = app.store().last_seq(&agent).await?;
         let entries = last_part(app, Thread { agent: &agent, parent_call: None }, seq + 1).await?;
         Html::of(&Self { agent, seq, entries })
+    }
+
+    /// All the entries of agents that are not in this server's store, if there are any. Images and
+    /// subagents' steps, which would be fetched from there, are left out.
+    pub(super) fn of_log<'a>(
+        log: impl Iterator<Item = &'a Event>,
+    ) -> Result<Option<Html>, ApiError> {
+        let mut fold = Fold::of(&AgentId::new(""), Room::ALL, &[]);
+        // Each agent counts its events from 1, and a page's ids must differ.
+        for (event, seq) in log.filter(|event| event.parent_call.is_none()).zip(1..) {
+            fold.take(&Event { seq, ..event.clone() });
+        }
+        for entry in &mut fold.entries {
+            match &mut entry.kind {
+                Kind::Message { images, .. } => images.clear(),
+                Kind::Call(call) => (call.thread, call.images) = (None, Vec::new()),
+                Kind::Reply { .. } | Kind::Note(_) => {}
+            }
+        }
+        let entries = Entries { entries: &fold.entries, earlier: None };
+        (!fold.entries.is_empty()).then(|| Html::of(&entries)).transpose()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod automations;
+mod playground;
 mod shell;
 
 use std::path::Path;

@@ -8,7 +8,8 @@ mod view;
 
 pub(super) use self::merge::merge;
 pub(super) use self::values::{OTHER, fill, keep_order, mark, read, take_step};
-pub(super) use self::view::{Control, Editor, event_name, next_times};
+pub(in crate::dashboard) use self::view::next_times;
+pub(super) use self::view::{Control, Editor, event_name};
 
 /// An automation as JSON: `name`, `instructions` and the keys of agent.toml.
 pub(super) type Definition = serde_json::Map<String, serde_json::Value>;
