@@ -69,16 +69,20 @@ impl Subject<'_> {
         let was_told = |check: &CheckLog| {
             earlier.iter().any(|it| it.commit == *head && it.checks.contains(&check.name))
         };
-        if failed.iter().all(was_told) {
+        // A person may ask for another try.
+        if is_failed_check(activity) && failed.iter().all(was_told) {
             return skip("the agent has had this failure already");
         }
-        let limit = self.inbox.engine.config().automations().autofix_follow_ups;
-        if earlier.len() >= limit {
-            return Ok(Err(Skip::ForGood(format!("its {limit} follow-ups are used"))));
+        if let Some(why) = self.used_up(&earlier) {
+            return Ok(Err(Skip::ForGood(why)));
         }
-        let allowance = match agent.filter(|_| self.inbox.index().bot(&fixer.name).is_none()) {
+        let is_a_bots = self.inbox.index().bot(&fixer.name).is_some();
+        let root_tokens = self.inbox.engine.config().automations().root_tokens;
+        let allowance = match agent {
+            _ if is_a_bots => Limits::default(),
             Some(agent) => self.left_after(&store.run(&agent.latest_run_id).await?),
-            None => Limits::default(),
+            // No run has shown yet whether its model has a price.
+            None => Limits { max_tokens: Some(root_tokens), ..Limits::default() },
         };
         if allowance.max_cost_usd.is_some_and(|it| it <= 0.0) || allowance.max_tokens == Some(0) {
             return Ok(Err(Skip::ForGood("its budget is spent".to_owned())));
@@ -86,6 +90,11 @@ impl Subject<'_> {
         let checks = failed.iter().map(|check| check.name.clone()).collect();
         let terms = Autofix { topic: self.key(), commit: head.clone(), checks, allowance };
         Ok(Ok(Errand { terms, failed, number: earlier.len() + 1 }))
+    }
+
+    pub(super) fn used_up(&self, earlier: &[Autofix]) -> Option<String> {
+        let limit = self.inbox.engine.config().automations().autofix_follow_ups;
+        (earlier.len() >= limit).then(|| format!("its {limit} follow-ups are used"))
     }
 
     async fn was_followed_up(&self, push: &Push, since: jiff::Timestamp) -> Result<bool, Hitch> {

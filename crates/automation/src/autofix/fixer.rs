@@ -12,6 +12,8 @@ pub(super) struct Fixer {
     pub owner: UserId,
     /// The last that any agent made to the branch.
     pub push: Option<Push>,
+    /// Whether an agent opened the pull request from a branch of its own. It need not be this one.
+    pub is_agents: bool,
 }
 
 pub(super) enum Kind {
@@ -53,13 +55,39 @@ impl Subject<'_> {
         if self.pull_request.is_from_fork {
             return Ok(None);
         }
-        let pushes = self.inbox.store().pushes_to(&self.pull_request.head_branch).await?;
-        let push = pushes.into_iter().find(|push| self.is_in(&push.repo_url));
+        let mut pushes = self.inbox.store().pushes_to(&self.pull_request.head_branch).await?;
+        pushes.retain(|push| self.is_in(&push.repo_url));
+        let is_agents = self.was_opened_by_one_of(&pushes).await?;
+        let push = pushes.into_iter().next();
         let found = match self.pusher(push.as_ref()).await? {
             None if self.is_switched_on() => self.volunteer().await?,
             pusher => pusher,
         };
-        Ok(found.map(|(kind, name, owner)| Fixer { kind, name, owner, push }))
+        Ok(found.map(|(kind, name, owner)| Fixer { kind, name, owner, push, is_agents }))
+    }
+
+    /// Not counting a bot that goes without autofix.
+    async fn was_opened_by_one_of(&self, pushes: &[Push]) -> Result<bool, StoreError> {
+        for push in pushes {
+            let cloud = match self.inbox.store().agent(&push.agent_id).await {
+                Err(StoreError::NoSuchAgent(_)) => None,
+                agent => agent?.cloud,
+            };
+            let Some(Cloud { bot, spec, branches, .. }) = cloud else { continue };
+            let wish = bot.and_then(|it| self.inbox.index().bot(&it)?.definition.spec.autofix);
+            let branch = branches.iter().find(|branch| branch.repo_url == push.repo_url);
+            let is_its =
+                branch.and_then(|it| it.pr_url.as_deref()).is_some_and(|it| self.is_at(it));
+            if is_its && !spec.work_on_current_branch && wish != Some(false) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// A branch's name may be used again, by another pull request.
+    fn is_at(&self, url: &str) -> bool {
+        format!("{url}/").contains(&format!("/{}/", self.pull_request.number))
     }
 
     async fn pusher(
@@ -72,11 +100,9 @@ impl Subject<'_> {
             agent => agent?,
         };
         let Some(Cloud { owner, bot, spec, .. }) = agent.cloud.clone() else { return Ok(None) };
-        // A branch's name may be used again, by another pull request.
-        let number = format!("/{}", self.pull_request.number);
         let started_on = spec.repos.iter().find(|repo| repo.url == push.repo_url);
         let started_on = started_on.and_then(|repo| repo.pr_url.as_deref());
-        let is_another = started_on.is_some_and(|url| !format!("{url}/").contains(&(number + "/")));
+        let is_another = started_on.is_some_and(|url| !self.is_at(url));
         Ok(match bot {
             _ if spec.work_on_current_branch && is_another => None,
             Some(bot) if spec.work_on_current_branch => Some((Kind::Bot, bot, owner)),

@@ -1,7 +1,7 @@
 //! Queues the follow-up for an accepted failure, or records why there is none.
 
 use drover_bot::Bot;
-use drover_protocol::{Checkout, CloudSpec, RepoSpec, RunOptions, Source};
+use drover_protocol::{AgentMode, Checkout, CloudSpec, RepoSpec, RunOptions, Source};
 use drover_store::{AgentRecord, Claim, Fate, StoreError, Waiting};
 
 use super::Subject;
@@ -49,7 +49,9 @@ impl Subject<'_> {
             },
             (_, None) => None,
         };
-        if agent.as_ref().is_some_and(|agent| !agent.status.has_ended()) {
+        // This is tried every second, and must not ask the forge each time.
+        let is_busy = agent.as_ref().is_some_and(|agent| !agent.status.has_ended());
+        if is_busy || inbox.engine.room_for(fixer.owner) == 0 {
             return Ok(Ok(Fate::Waiting));
         }
         // Its last push may have been stored since the pushes were read.
@@ -62,10 +64,13 @@ impl Subject<'_> {
         if let Some(objection) = self.objection(&fixer) {
             return skip(&objection);
         }
-        if !self.is_switched_on() && !self.was_opened_by(&fixer) {
+        if !self.is_switched_on() && !fixer.is_agents {
             return skip("a person opened the pull request, and nobody has switched it on");
         }
         let (mut plan, push_tool) = self.plan(&fixer, waiting, brief).await?;
+        if plan.options.mode != AgentMode::Agent {
+            return skip("the agent's last run was only to plan or to answer");
+        }
         let agent = agent.filter(|it| matches!(fixer.kind, Kind::Agent(_)) || plan.suits(it));
         let errand = match self.errand(&brief.activity, &fixer, agent.as_ref()).await? {
             Ok(errand) => errand,
@@ -91,14 +96,6 @@ impl Subject<'_> {
         let claim = Claim { waiting: waiting.clone(), takes_topic, from, seen };
         let handover = Handover { plan, agent, is_busy: false, claim };
         or_waiting(handover.make(inbox, prompt).await).map(Ok)
-    }
-
-    fn was_opened_by(&self, fixer: &Fixer) -> bool {
-        fixer.cloud().iter().flat_map(|cloud| &cloud.branches).any(|branch| {
-            branch.pr_url.is_some()
-                && branch.name == self.pull_request.head_branch
-                && self.is_in(&branch.repo_url)
-        })
     }
 
     /// With the tool through which a bot pushes.
@@ -147,6 +144,7 @@ impl Subject<'_> {
     }
 
     /// A workspace is moved by making it anew, which would cost its other repositories their work.
+    /// One that is there is told nothing: a run that resumed after its push would go back there.
     fn checkout_for(
         &self,
         agent: &AgentRecord,
@@ -155,11 +153,11 @@ impl Subject<'_> {
         let commit = self.pull_request.head_commit.clone();
         let is_there = fixer.push.as_ref().is_some_and(|push| push.head == commit);
         match agent.cloud.as_ref().map_or(0, |cloud| cloud.spec.repos.len()) {
+            _ if is_there => Ok(None),
             1 => Ok(Some(Checkout {
                 commit,
                 base_branch: Some(self.pull_request.base_branch.clone()),
             })),
-            _ if is_there => Ok(None),
             _ => Err("a person has pushed, and the agent has several repositories"),
         }
     }

@@ -134,7 +134,8 @@ impl Case<'_> {
 
         let fixer = self.subject.fixer().await?;
         let objection = fixer.as_ref().and_then(|fixer| self.subject.objection(fixer));
-        let objection = self.subject.obstacle().map(str::to_owned).or(objection);
+        let used_up = self.subject.used_up(&inbox.store().autofixes(&self.subject.key()).await?);
+        let objection = self.subject.obstacle().map(str::to_owned).or(objection).or(used_up);
         let answer = match (is_on, &objection, &fixer) {
             (false, ..) => "Autofix is off for this pull request.".to_owned(),
             (true, Some(objection), _) => format!("Autofix cannot work here: {objection}."),
@@ -206,7 +207,9 @@ impl Subject<'_> {
             _ if of_bot == Some(false) => "the bot's `autofix` is false",
             _ if fixer.cloud().is_some_and(|it| it.archived) => "the agent is archived",
             Some(_) => return None,
-            None if !fixer.owns_branch() => "nobody has switched it on for this pull request",
+            None if !fixer.owns_branch() && !fixer.is_agents => {
+                "nobody has switched it on for this pull request"
+            }
             None if of_bot.unwrap_or(self.inbox.engine.config().automations().autofix) => {
                 return None;
             }

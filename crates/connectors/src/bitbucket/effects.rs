@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::checks::Check;
 use super::wire::Item;
 use super::{Bitbucket, NAME};
-use crate::common::rest::{Rest, data};
+use crate::common::rest::{Rest, data, method_named};
 use crate::common::text::{clip, tagged_without_html, untagged};
 use crate::common::token::Client;
 use crate::common::{mark, piecemeal};
@@ -92,8 +92,7 @@ async fn relay(
     mut body: Value,
     tag: &str,
 ) -> Result<Landed, ServiceError> {
-    let method = Method::from_bytes(method.as_bytes())
-        .map_err(|_| ServiceError::rejected(format!("{method:?} is not an HTTP method")))?;
+    let method = method_named(method)?;
     let parts: Vec<_> = path.split('?').next().unwrap_or(path).split('/').skip(1).collect();
     let is_comment = matches!(parts[..], ["pullrequests", _, "comments", ..]);
     // With a person's token, only the tag tells our own words from theirs.

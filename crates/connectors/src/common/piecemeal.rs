@@ -3,11 +3,12 @@
 //! A review is its findings, then its verdict, and last its summary. So it has landed once the
 //! summary is there, and until then another try leaves out what an earlier one has made.
 
-use drover_protocol::{Effect, Finding, Landed, Verdict};
+use drover_protocol::{Activity, Effect, Finding, Landed, Verdict};
 
-use super::api::status_in;
-use super::posts::{Post, with_tag};
-use crate::{ServiceError, Write};
+use super::address::number;
+use super::api::{optional, status_in};
+use super::posts::{self, Post, with_tag};
+use crate::{Background, ServiceError, Write};
 
 /// One pull request.
 pub(crate) trait Conversation {
@@ -83,6 +84,19 @@ pub(crate) async fn find(
         }
         _ => Ok(None),
     }
+}
+
+/// What was said on `pull` before the activity's own comment.
+pub(crate) async fn background(
+    pull: Option<impl Conversation>,
+    activity: &Activity,
+    seen: Option<&str>,
+) -> Result<Background, ServiceError> {
+    let (Some(pull), Some(own)) = (pull, &activity.message_id) else {
+        return Ok(Background { seen: seen.map(str::to_owned), ..Background::default() });
+    };
+    let all = optional(pull.posts().await)?.unwrap_or_default();
+    Ok(posts::background(&all, number(own)?, activity, seen))
 }
 
 /// Returns the findings that have no place, worded for the summary.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::client::Client;
 use super::mark;
 use crate::ServiceError;
-use crate::common::rest::{Rest, data};
+use crate::common::rest::{Rest, data, method_named};
 use crate::common::text::{tagged, untagged};
 
 /// `path` begins below the repository.
@@ -18,8 +18,7 @@ pub(super) async fn write(
     body: &Value,
     tag: &str,
 ) -> Result<Landed, ServiceError> {
-    let method = Method::from_bytes(method.as_bytes())
-        .map_err(|_| ServiceError::rejected(format!("{method:?} is not an HTTP method")))?;
+    let method = method_named(method)?;
     let parts: Vec<_> = path.split('/').skip(1).collect();
     let mut body = body.clone();
     // With a personal token, only the tag tells our own words from the person's.

@@ -9,7 +9,7 @@ use super::quick_actions::defused;
 use super::wire::{Item, Project};
 use super::{GitLab, NAME, forge};
 use crate::common::api::{optional, status_in};
-use crate::common::rest::{Rest, data};
+use crate::common::rest::{Rest, data, method_named};
 use crate::common::text::{clip, tagged, untagged};
 use crate::common::token::Client;
 use crate::common::{mark, piecemeal};
@@ -96,8 +96,7 @@ async fn relay(
     mut body: Value,
     tag: &str,
 ) -> Result<Landed, ServiceError> {
-    let method = Method::from_bytes(method.as_bytes())
-        .map_err(|_| ServiceError::rejected(format!("{method:?} is not an HTTP method")))?;
+    let method = method_named(method)?;
     let parts: Vec<_> = path.split('?').next().unwrap_or(path).split('/').skip(1).collect();
     for field in ["body", "note", "description"] {
         let Some(Value::String(text)) = body.get_mut(field) else { continue };

@@ -23,8 +23,8 @@ use crate::common::address::{encode, is_nested_repo, number};
 use crate::common::api::{Dialect, optional};
 use crate::common::catalogue::{self, events};
 use crate::common::news;
-use crate::common::piecemeal::Conversation;
-use crate::common::posts::{self, Account};
+use crate::common::piecemeal;
+use crate::common::posts::Account;
 use crate::common::rest::Rest;
 use crate::common::token::{Client, Site};
 use crate::{
@@ -140,11 +140,9 @@ impl Connector for GitLab {
         activity: &Activity,
         seen: Option<&str>,
     ) -> Result<Background, ServiceError> {
-        let (Some(topic), Some(own)) = (&activity.topic, &activity.message_id) else {
-            return Ok(Background { seen: seen.map(str::to_owned), ..Background::default() });
-        };
-        let all = optional(self.merge_request(topic, &Identity::Server)?.posts().await)?;
-        Ok(posts::background(&all.unwrap_or_default(), number(own)?, activity, seen))
+        let topic = activity.topic.as_ref().filter(|_| activity.message_id.is_some());
+        let pull = topic.map(|topic| self.merge_request(topic, &Identity::Server)).transpose()?;
+        piecemeal::background(pull, activity, seen).await
     }
 
     async fn perform(&self, write: Write<'_>) -> Result<Landed, ServiceError> {

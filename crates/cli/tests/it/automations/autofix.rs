@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use drover_testkit::{Latch, Received, ScriptedModel, Step};
+use drover_testkit::{Latch, Received, ScriptedModel, Slack, Step};
 use serde_json::{Value, json};
 
 use super::{REPO, Team, run_of};
+use crate::dashboard::Visitor;
 use crate::support::{Client, Started, assert_contains, wait_until};
 
 const ADMINS: &str = "autofix:admin";
@@ -112,6 +113,9 @@ fn a_failed_check_continues_the_agent_that_opened_the_pull_request_with_the_log(
     let seen_by = |user: &Client| user.get("/v1/deliveries").is(200)["items"].take();
     assert_eq!(seen_by(&ada)[0]["bots"][0]["agentId"], first.agent);
     assert_eq!(seen_by(&team.member("bob")), json!([]));
+    let page = format!("/deliveries/{}", seen_by(&ada)[0]["id"].as_str().unwrap());
+    // No bot has that name, so it is no link.
+    assert_contains(&Visitor::user(&team, "ada").page(&page), ">autofix:ada</h3>");
 
     team.repo.set_status(&branch, "jenkins", "error").send();
     team.fixes("autofix:ada", 2);
@@ -279,6 +283,8 @@ fn a_fixer_whose_every_commit_fails_makes_one_branch_ten_tries_and_one_hand_off(
     let said = team.said(1, 1);
     assert_eq!(said.len(), 1, "{said:?}");
     assert_contains(&said[0], "autofix stops here");
+    team.repo.comment(1, "alice", "@drover autofix on").send();
+    assert_contains(&team.said(1, 2)[1], "cannot work here: its 10 follow-ups are used");
 }
 
 #[test]
@@ -312,4 +318,148 @@ fn a_server_or_a_bot_can_go_without() {
     }
     team.fixes("keen", 2);
     team.skips("loath", 2, "the bot's `autofix` is false");
+}
+
+#[test]
+fn a_fix_stays_in_the_workspace_although_the_server_is_killed_after_its_push() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let model = ScriptedModel::respond_with(move |request| {
+        let is_fix = request.user_texts().last().unwrap().contains("CI has failed");
+        let calls = request.history().iter().filter(|it| it["role"] == "tool").count();
+        if is_fix && calls == 4 { work(request).held_until(&held) } else { work(request) }
+    });
+    let mut team = Team::with(model, "");
+    team.bot("fixer", json!({"repos": [REPO]}));
+    team.admin().post("/v1/automations/fixer/runs", json!({}));
+    let first = team.fixes("fixer", 1);
+    let branch = team.repo.pulls()[0]["head"]["ref"].as_str().unwrap().to_owned();
+    team.fail(&branch, "unit");
+    team.model.wait_for_requests(6);
+    team.restart();
+    latch.open();
+    team.fixes("fixer", 2);
+
+    team.admin().finish(&team.admin().follow_up(&first, "Say more"));
+    assert_eq!(team.repo.file(&branch, "README.md").unwrap(), "# Shop\nmore\nmore\nmore\n");
+    assert_eq!((team.repo.branches().len(), team.repo.pulls().len()), (2, 1));
+}
+
+#[test]
+fn an_agents_pull_request_keeps_it_after_a_bot_has_pushed_there() {
+    let team = team("");
+    team.bot("mender", pusher());
+    let (_, branch) = team.open_by_agent(&team.admin(), json!({}));
+    team.repo.comment(1, "alice", "@drover say more").send();
+    let asked = team.fixes("mender", 1);
+    team.fail(&branch, "unit");
+    assert_eq!(team.fixes("mender", 2).agent, asked.agent);
+    assert_eq!(team.repo.file(&branch, "README.md").unwrap().matches("more").count(), 3);
+}
+
+#[test]
+fn a_bot_that_slack_woke_fixes_its_pull_request_and_keeps_its_thread() {
+    let team = team("");
+    team.bot("helper", json!({"repos": [REPO], "triggers": [{"on": "slack.mention"}]}));
+    let (slack, text) = (&team.slack, format!("<@{}> say more", Slack::BOT_USER));
+    let message = slack.say(Slack::CHANNEL, Slack::MEMBER, &text);
+    slack.mention_event(&message).send(&team.url);
+    let first = team.fixes("helper", 1);
+    let branch = team.repo.pulls()[0]["head"]["ref"].as_str().unwrap().to_owned();
+
+    team.fail(&branch, "unit");
+    assert_eq!(team.fixes("helper", 2).agent, first.agent);
+    slack.mention_event(&slack.reply(&message, Slack::MEMBER, &text)).send(&team.url);
+    assert_eq!(team.fixes("helper", 3).agent, first.agent);
+    assert_eq!(team.repo.file(&branch, "README.md").unwrap().matches("more").count(), 3);
+    assert_eq!(team.repo.pulls().len(), 1);
+}
+
+#[test]
+fn switching_it_on_tries_a_failure_again_but_not_with_an_agent_that_may_only_answer() {
+    let model = ScriptedModel::respond_with(|request| {
+        match request.user_texts().last().unwrap().contains("follow-up 1 of") {
+            true => Step::text("It is an outage."),
+            false => work(request),
+        }
+    });
+    let team = Team::with(model, "");
+    let (first, branch) = team.open_by_agent(&team.admin(), json!({}));
+    team.fail(&branch, "unit");
+    team.fixes(ADMINS, 1);
+    team.repo.comment(1, "alice", "@drover autofix on").send();
+    team.fixes(ADMINS, 2);
+    assert_eq!(team.repo.file(&branch, "README.md").unwrap(), "# Shop\nmore\nmore\n");
+
+    let question = json!({"prompt": {"text": "Please only look"}, "mode": "ask"});
+    let asked = team.admin().post(&format!("{}/runs", first.path()), question).is(201);
+    team.admin().finish(&Started::of(&asked));
+    let _ = team.repo.finish_check(&branch, "unit", "failure", "again");
+    team.repo.comment(1, "alice", "@drover autofix on").send();
+    team.skips(ADMINS, 3, "only to plan or to answer");
+}
+
+#[test]
+fn a_new_agent_of_whoever_asked_has_a_limit() {
+    let model = ScriptedModel::respond_with(|request| work(request).with_usage(100_000, 10));
+    let team = Team::with(model, "[automations]\nroot_tokens = 50000");
+    team.open_by_alice();
+    let _ = team.repo.finish_check("fix", "unit", "failure", "red");
+    let (alice, _) = team.new_member("alice", &[&team.repo.clone_url()]);
+    let proof = json!({"token": team.hub.token_of("alice")});
+    alice.send("PUT", "/v1/accounts/github", &proof.to_string()).is(200);
+    team.repo.comment(1, "alice", "@drover autofix on").send();
+    assert_eq!(alice.wait(&team.started("autofix:alice", 1))["status"], "ERROR");
+    assert!(team.model.requests().len() < 2);
+}
+
+#[test]
+fn it_waits_for_room_in_the_queue_without_asking_the_forge() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let model = ScriptedModel::respond_with(move |request| {
+        match request.user_texts().last().unwrap().contains("Take your time") {
+            true => Step::text("Done.").held_until(&held),
+            false => work(request),
+        }
+    });
+    let team = Team::with(model, "max_runs = 1\nmax_queued_runs = 1");
+    let (_, branch) = team.open_by_agent(&team.admin(), json!({}));
+    let before = team.model.requests().len();
+    team.admin().prompt("Take your time");
+    team.model.wait_for_requests(before + 1);
+    team.admin().prompt("Take your time");
+    team.fail(&branch, "unit");
+    team.outcomes_when(ADMINS, |all| all.len() == 1);
+    latch.open();
+
+    team.fixes(ADMINS, 1);
+    let calls = team.hub.requests();
+    let asked = calls.iter().filter(|call| call.path.contains("/check-runs"));
+    assert_eq!(asked.count(), 2, "once for the head, and once for the base");
+}
+
+#[test]
+fn a_test_run_with_a_past_failure_starts_no_real_fix() {
+    let team = team("");
+    let trigger = json!({"on": "github.check_completed", "when": {"conclusion": ["failure"]}});
+    team.bot("fixer", json!({"repos": [REPO], "triggers": [trigger]}));
+    team.fail("main", "nightly");
+    let first = team.fixes("fixer", 1);
+    let branch = team.repo.pulls()[0]["head"]["ref"].as_str().unwrap().to_owned();
+    // It is skipped while the base fails too, so the failure is still there to be fixed.
+    let _ = team.repo.finish_check("main", "unit", "failure", "old");
+    team.fail(&branch, "unit");
+    team.skips("fixer", 2, "also fails on the base");
+    let _ = team.repo.push("main", "alice", &[("MENDED.md", "mended\n")]);
+
+    let past = team.deliveries().pop().unwrap()["id"].take();
+    team.admin().post("/v1/automations/fixer/tests", json!({"deliveryId": past})).is(202);
+    assert_ne!(team.fixes("fixer", 3).agent, first.agent);
+    assert_eq!(team.repo.file(&branch, "README.md").unwrap(), "# Shop\nmore\n");
+    assert_eq!((team.repo.branches().len(), team.repo.pulls().len()), (2, 1));
+
+    team.fail(&branch, "unit");
+    assert_eq!(team.fixes("fixer", 4).agent, first.agent);
+    assert_contains(&team.last_prompt(), "follow-up 1 of");
 }
