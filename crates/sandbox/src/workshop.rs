@@ -1,7 +1,8 @@
 //! A place for an image builder, which makes containers of its own and so cannot be in a sandbox.
 //!
 //! The builder is trusted, and keeps its privileges. What it is told to do is not: so its only
-//! network is the proxy, the server's files are out of its sight, and its processes end with it.
+//! network is the proxy, the server's files are out of its sight, the host's others are read-only,
+//! and its processes end with it.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};

@@ -16,6 +16,8 @@ const START_WAIT: Duration = Duration::from_secs(10);
 const LOGS: &str = "$TMPDIR/terminals";
 const BUILT_ON_HOST: &str =
     "The Dockerfile's steps run in containers on the server's own kernel, and not in a VM.";
+const BUILT_AS_ROOT: &str = "The server is root, so a fault in the image builder would give a \
+    Dockerfile the whole machine. Run the server as an ordinary user.";
 const MADE_BY_DOCKER: &str = "Docker's daemon makes the image, so the environment's lists of \
     hosts and of local images, and its limits, do not bind that.";
 
@@ -64,8 +66,11 @@ impl Services {
             }
         }
         if let Some(Wish { wanted, .. }) = &services.image {
-            let shares_kernel = environment.vm.is_some() && matches!(wanted, Wanted::Build(_));
+            let builds = matches!(wanted, Wanted::Build(_));
+            let shares_kernel = builds && environment.vm.is_some();
             services.warnings.extend(shares_kernel.then(|| BUILT_ON_HOST.into()));
+            let as_root = builds && rustix::process::geteuid().is_root();
+            services.warnings.extend(as_root.then(|| BUILT_AS_ROOT.into()));
             let is_dockers = environment.images.builder == Some(ImageBuilder::Docker);
             services.warnings.extend(is_dockers.then(|| MADE_BY_DOCKER.into()));
         }

@@ -1,6 +1,6 @@
 //! Images, from a request to the agent's shell.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use drover_protocol::EventBody;
@@ -131,6 +131,46 @@ fn a_build_ends_with_a_killed_server() {
     wait_until("the step has ended", || !step_runs());
     let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap();
     assert!(!mounts.contains(server.root.to_str().unwrap()));
+}
+
+#[test]
+#[ignore = "needs buildah and BusyBox"]
+fn a_builder_cannot_write_the_hosts_files() {
+    // The builder would not see the temp folder at all.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (builder, mark) = (folder.path().join("buildah"), folder.path().join("mark"));
+    let script =
+        format!("#!/bin/sh\n[ $1 != --root ] || touch {mark:?}\nexec /usr/bin/buildah \"$@\"");
+    std::fs::write(&builder, script).unwrap();
+    std::fs::set_permissions(builder, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut server = with_local_images(Fixture::new([]), LISTED);
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    server.env.push(("PATH".into(), path));
+    server.restart();
+
+    let remote = asking_for(&server, "shop", building("FROM localhost/base\nRUN touch /made"));
+    let started = start_in(&server, &remote);
+    server.admin().finish(&started);
+    let log = server.admin().get(&format!("{}/build-log", started.path())).text;
+    assert_contains(&log, "Read-only file system");
+    assert!(!mark.exists());
+    let events = format!("{:?}", server.admin().events(&started));
+    assert_eq!(events.contains("The server is root"), rustix::process::geteuid().is_root());
+}
+
+#[test]
+#[ignore = "needs buildah and BusyBox"]
+fn an_image_without_chromium_has_no_browser_whatever_the_host_has() {
+    let server = with_local_images(Fixture::new([]), LISTED);
+    let remote = asking_for(&server, "shop", json!({"image": "localhost/base"}));
+    server.admin().finish(&start_in(&server, &remote));
+    let tools = server.last_request().tool_names();
+    assert!(tools.iter().all(|it| !["browser", "computer", "load_tools"].contains(&it.as_str())));
+
+    let insisting = asking(json!({"repos": [{"url": remote.url}], "tools": ["browser"]}));
+    let run = server.admin().wait(&server.admin().create(insisting));
+    assert_eq!(run["status"], "ERROR");
+    assert_contains(&run.to_string(), "the tool `browser` needs chromium");
 }
 
 /// Podman takes Docker's commands, and stands in for it.

@@ -113,10 +113,11 @@ impl Job<'_> {
         let path = std::env::var("PATH").unwrap_or_default();
         // Debian keeps the container runtime there.
         variables.insert("PATH".into(), format!("{path}:/usr/sbin"));
-        let home = std::env::home_dir().filter(|home| !builder.program.starts_with(home));
+        let homes = std::env::home_dir().into_iter().chain(["/home".into(), "/root".into()]);
+        let homes = homes.filter(|home| !builder.program.starts_with(home));
         let workshop = Workshop {
             folder: std::path::absolute(self.folder).at(self.folder)?,
-            hidden: self.hidden.iter().cloned().chain(home).collect(),
+            hidden: self.hidden.iter().cloned().chain(homes).collect(),
             variables,
             egress,
             user_namespace: rootless.namespace,
