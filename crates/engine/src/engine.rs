@@ -124,6 +124,11 @@ impl Engine {
         self.0.runner.stop_lingering(agent).await;
     }
 
+    /// The same for all of a user's agents, which may hold what the user has just lost.
+    pub async fn stop_lingering_of(&self, owner: UserId) {
+        self.0.runner.stop_lingering_of(owner).await;
+    }
+
     /// Changes whenever a run ends.
     pub fn ended(&self) -> watch::Receiver<u64> {
         self.0.ended.subscribe()

@@ -19,6 +19,8 @@ pub(crate) async fn provide(
             && options.disallowed_tools.iter().all(|name| name != tool);
         // A benchmark's results must not depend on what its machine happens to have.
         let is_default = options.offers_builtin(tool) && options.source != Source::Bench;
+        // Links and dialogs reach what commands do, unseen by the rules for the file tools.
+        let is_default = is_default && (options.tools.is_some() || options.offers_builtin("shell"));
         if is_named {
             insist_on(facility, sandbox, run_mode).await?;
         }

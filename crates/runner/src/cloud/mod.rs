@@ -19,7 +19,7 @@ use drover_agent::{Conversation, Ending, Latitude, Log, Person};
 use drover_config::Config;
 use drover_connectors::Connectors;
 use drover_protocol::{
-    AgentId, EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel, Update,
+    AgentId, EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel, Update, UserId,
 };
 use drover_sandbox::SERVER_WORKSPACE;
 use drover_store::{Cloud, RunRecord, RunStatus, Sender, Store, StoreError};
@@ -106,6 +106,10 @@ impl CloudRunner {
     /// A sandbox that lingers holds its workspace, so whoever needs that calls this first.
     pub async fn stop_lingering(&self, agent: &AgentId) {
         self.live.stop_lingering(agent).await;
+    }
+
+    pub async fn stop_lingering_of(&self, owner: UserId) {
+        self.live.stop_lingering_of(owner).await;
     }
 
     /// For one bot's agents, or all.
@@ -219,7 +223,9 @@ impl CloudRunner {
             ending = concluded.0;
             events.extend(concluded.1);
         }
-        if !matches!(ending, Ending::Ended(Outcome::Finished { .. })) {
+        // A run that is told to stop while it saves its work still finishes.
+        let is_stopped = cancel.is_cancelled() || suspend.is_cancelled();
+        if is_stopped || !matches!(ending, Ending::Ended(Outcome::Finished { .. })) {
             self.stop_lingering(&job.run.agent_id).await;
         }
         events.push(match &ending {
@@ -281,7 +287,8 @@ impl CloudRunner {
         options.limits.timeout_ms =
             options.limits.timeout_ms.map(|it| it.saturating_sub(worked_ms));
         let (agent, bot) = (job.run.agent_id.clone(), job.cloud.bot.clone());
-        let listing = self.live.listing(agent, bot, !restraint.captured, self.config().server());
+        let (owner, settings) = (job.cloud.owner, self.config().server());
+        let listing = self.live.listing(agent, owner, bot, !restraint.captured, settings);
         let specs = job.duty.iter().map(|duty| &duty.bot.spec);
         let named = specs.flat_map(|spec| spec.extra_tools.iter().chain(&spec.require));
         let named = named.cloned().collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_agent::{Ending, Harness};
 use drover_computer::{Computer, Facility};
 use drover_config::ServerSettings;
-use drover_protocol::{AgentId, Outcome};
+use drover_protocol::{AgentId, Outcome, UserId};
 use drover_sandbox::Sandbox;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -21,6 +21,7 @@ pub(crate) struct LiveWorkspaces(Arc<Mutex<HashMap<AgentId, LiveWorkspace>>>);
 pub(crate) struct Listing {
     all: LiveWorkspaces,
     agent: AgentId,
+    owner: UserId,
     bot: Option<String>,
     may_linger: bool,
     settings: Limits,
@@ -42,6 +43,7 @@ impl LiveWorkspaces {
     pub(crate) fn listing(
         &self,
         agent: AgentId,
+        owner: UserId,
         bot: Option<String>,
         may_linger: bool,
         &ServerSettings { linger, max_lingering, control_timeout, .. }: &ServerSettings,
@@ -49,6 +51,7 @@ impl LiveWorkspaces {
         Listing {
             all: self.clone(),
             agent,
+            owner,
             bot,
             may_linger: may_linger && !linger.is_zero(),
             settings: Limits { linger, max_lingering, control_timeout },
@@ -67,6 +70,10 @@ impl LiveWorkspaces {
         let mut meant = self.lingering();
         meant.retain(|live| bot.is_none() || live.0.bot.as_deref() == bot);
         stop(meant).await;
+    }
+
+    pub(crate) async fn stop_lingering_of(&self, owner: UserId) {
+        stop(self.lingering().into_iter().filter(|live| live.0.owner == owner).collect()).await;
     }
 
     /// The oldest first.
@@ -89,6 +96,7 @@ impl Listing {
                 control: harness.control.clone(),
                 control_timeout: self.settings.control_timeout,
                 has_browser: harness.provisions.iter().any(|it| it.facility == Facility::Browser),
+                owner: self.owner,
                 bot: self.bot.clone(),
                 lingers_until: OnceLock::new(),
                 stop_lingering: CancellationToken::new(),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use drover_agent::{Control, ControlError};
 use drover_computer::{Computer, ComputerError, Frames, Input};
+use drover_protocol::UserId;
 use drover_sandbox::{SandboxError, Stream};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,7 @@ struct Shared {
     control: Control,
     control_timeout: Duration,
     has_browser: bool,
+    owner: UserId,
     bot: Option<String>,
     lingers_until: OnceLock<Timestamp>,
     stop_lingering: CancellationToken,

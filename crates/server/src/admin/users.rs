@@ -149,6 +149,7 @@ pub(crate) async fn remove_user(
     app.keys_changed();
     app.automations.reload_all().await?;
     app.cancel_all(&app.store().active_runs_of(id).await?).await;
+    app.engine.stop_lingering_of(id).await;
     app.engine.logins(id).forget_all().map_err(ApiError::internal)?;
     Ok(Json(describe(&app, user).await?))
 }
@@ -178,5 +179,6 @@ pub(crate) async fn remove_grant(
 ) -> Result<Json<User>, ApiError> {
     let user = app.store().find_user(&name).await?;
     app.store().remove_grant(Some(caller.user.id), user.id, &grant.pattern).await?;
+    app.engine.stop_lingering_of(user.id).await;
     Ok(Json(describe(&app, user).await?))
 }

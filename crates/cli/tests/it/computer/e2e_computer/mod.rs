@@ -2,6 +2,7 @@
 
 mod browsing;
 mod desktop;
+mod serving;
 mod visiting;
 
 use std::fs;
