@@ -19,13 +19,15 @@ document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.defaultPrevented || event.isComposing || !(target instanceof Element)) return;
   if (event.ctrlKey || event.metaKey) {
-    if (key !== "Enter" || !(target instanceof HTMLTextAreaElement)) return;
+    if (key !== "Enter" || !target.matches("textarea, input")) return;
     event.preventDefault();
-    target.form?.requestSubmit();
+    target.closest("form")?.requestSubmit();
     return;
   }
   const isTyping = target.matches("textarea, select, input:not([type=checkbox], [type=radio])");
-  if (event.altKey || isTyping || document.querySelector("dialog[open]")) return;
+  if (event.altKey || document.querySelector("dialog[open]")) return;
+  if (isTyping && key === "Escape" && target instanceof HTMLElement) target.blur();
+  if (isTyping) return;
 
   const typed = event.timeStamp - prefix.at < SEQUENCE_MS && prefix.key ? `g ${key}` : key;
   prefix = { key: typed === "g" ? typed : "", at: event.timeStamp };

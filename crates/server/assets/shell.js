@@ -6,6 +6,7 @@ import "./times.js";
 
 /** Long enough to swallow a double click, and over by the time that a download has begun. */
 const BUSY_MS = 3000;
+const CHANGED_FILTER = "changed filter";
 
 /** @param {Element} button */
 async function copy(button) {
@@ -41,8 +42,18 @@ document.addEventListener("change", ({ target }) => {
   // Typed text waits for Enter, or leaving the field would swallow the click that left it.
   if (!(target instanceof Element) || target.matches("[type=search], [type=text]")) return;
   const form = target.closest("form[data-autosubmit]");
-  if (form instanceof HTMLFormElement) form.requestSubmit();
+  if (!(form instanceof HTMLFormElement)) return;
+  sessionStorage.setItem(CHANGED_FILTER, `${location.pathname} ${target.getAttribute("name")}`);
+  form.requestSubmit();
 });
+
+// An arrow key changes a filter and so loads a page, on which the next press must find it again.
+for (const filter of document.querySelectorAll("[data-autosubmit] select")) {
+  const id = `${location.pathname} ${filter.getAttribute("name")}`;
+  if (filter instanceof HTMLElement && sessionStorage.getItem(CHANGED_FILTER) === id)
+    filter.focus();
+}
+sessionStorage.removeItem(CHANGED_FILTER);
 
 // Without a reload, so that nothing typed is lost.
 document.querySelector("form[action='/theme']")?.addEventListener("submit", (event) => {
@@ -74,7 +85,7 @@ window.addEventListener("submit", (event) => {
 for (const note of document.querySelectorAll(".toast.passing")) dismissLater(note);
 
 function showCurrentTab() {
-  for (const tab of document.querySelectorAll(".tabs > [aria-current]")) {
+  for (const tab of document.querySelectorAll(":is(.tabs, .segmented) > [aria-current=page]")) {
     const { left, width } = tab.getBoundingClientRect();
     tab.parentElement?.scrollBy(left + width / 2 - innerWidth / 2, 0);
   }
@@ -88,5 +99,7 @@ if (document.querySelector("[data-once]")) history.replaceState(null, "", locati
 const refused = document.querySelector("[aria-invalid=true]");
 if (refused instanceof HTMLElement) {
   refused.closest("details")?.setAttribute("open", "");
-  refused.focus();
+  refused.focus({ preventScroll: true });
+  // At the edge, its message would be under a bar.
+  refused.scrollIntoView({ block: "center" });
 }

@@ -1,7 +1,7 @@
 //! The environments of `config.toml`, which only an edit to that file can change.
 
 use axum::extract::State;
-use drover_config::{DiskChoice, MachineSettings, NetworkMode};
+use drover_config::{DiskChoice, ImageBuilder, ImageUse, MachineSettings, NetworkMode};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -37,6 +37,29 @@ pub(crate) struct NamedEnvironment {
     pub process_limit: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_limit_bytes: Option<u64>,
+    /// Absent unless each sandbox is in a VM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vm: Option<EnvironmentVm>,
+    pub images: EnvironmentImages,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct EnvironmentVm {
+    pub cpus: u8,
+    /// Whether KVM is used where the host has it.
+    pub kvm: bool,
+}
+
+/// What repositories' images may do.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct EnvironmentImages {
+    /// `build`, `pull` or `none`.
+    pub allow: &'static str,
+    /// `buildah`, `podman` or `docker`. Absent: whichever of the first two works.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub builder: Option<&'static str>,
+    /// The server's own images that they may name.
+    pub local: Vec<String>,
 }
 
 impl From<&MachineSettings> for NamedEnvironment {
@@ -52,6 +75,20 @@ impl From<&MachineSettings> for NamedEnvironment {
             memory_limit_bytes: machine.resources.memory_bytes,
             process_limit: machine.resources.processes,
             disk_limit_bytes: machine.resources.disk_bytes,
+            vm: machine.vm.as_ref().map(|vm| EnvironmentVm { cpus: vm.cpus, kvm: vm.may_use_kvm }),
+            images: EnvironmentImages {
+                allow: match machine.images.allow {
+                    ImageUse::Build => "build",
+                    ImageUse::Pull => "pull",
+                    ImageUse::None => "none",
+                },
+                builder: machine.images.builder.map(|builder| match builder {
+                    ImageBuilder::Buildah => "buildah",
+                    ImageBuilder::Podman => "podman",
+                    ImageBuilder::Docker => "docker",
+                }),
+                local: machine.images.local.clone(),
+            },
         }
     }
 }

@@ -225,3 +225,16 @@ fn accounts_are_linked_by_token_and_by_code() {
     let left = server.admin().get("/v1/accounts").is(200)["items"].take();
     assert_eq!((left.as_array().unwrap().len(), &left[0]["service"]), (1, &json!("slack")));
 }
+
+#[test]
+fn an_environment_shows_its_isolation_and_images() {
+    let tables = "[environments.far]\nisolation = \"vm\"\nvm = { cpus = 3, kvm = false }\n\
+                  images = { builder = \"podman\", local = [\"localhost/base:12\"] }";
+    let mut server = Server::stopped(Fixture::new([]), tables);
+    server.restart();
+    let page = Visitor::admin(&server).page("/settings/environments");
+    for text in ["3 vCPU, emulated", "Only pulled", "by podman", "localhost/base:12"] {
+        assert_contains(between(&page, ">far</h3>", "</section>"), text);
+    }
+    assert_contains(between(&page, ">default</h3>", "</section>"), "Pulled or built");
+}

@@ -2,6 +2,7 @@
 
 mod actions;
 mod artifacts;
+mod build_log;
 mod changes;
 mod list;
 mod question;
@@ -37,6 +38,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/agents/{id}/cancel", post(actions::cancel))
         .route("/agents/{id}/archive", post(actions::archive))
         .route("/agents/{id}/approvals/{approval}", post(actions::answer))
+        .route("/agents/{id}/build-log", get(build_log::show))
         .route("/agents/{id}/changes", get(changes::show))
         .route("/agents/{id}/artifacts", get(artifacts::show))
         .route("/agents/{id}/artifacts/file", get(artifacts::download))
@@ -49,17 +51,22 @@ struct Frame {
     status: Status,
     /// The agent's own address.
     address: String,
+    /// Only an agent that has one gets its tab.
+    build_log: Option<String>,
 }
 
 impl Frame {
     async fn of(app: &App, viewer: &Viewer, id: &AgentId) -> Result<Self, ApiError> {
         let agent = app.readable_agent(viewer, id).await?;
         let status = Status::of(app, viewer, &agent).await?;
-        Ok(Self { agent, status, address: format!("/agents/{id}") })
+        let build_log = app.engine.workspaces().build_log(id).await.map_err(ApiError::internal)?;
+        Ok(Self { agent, status, build_log, address: format!("/agents/{id}") })
     }
 
     fn tabs(&self) -> Vec<(&'static str, String)> {
-        TABS.iter().map(|(label, path)| (*label, format!("{}{path}", self.address))).collect()
+        let log = self.build_log.as_ref().map(|_| ("Build log", "/build-log"));
+        let tabs = TABS.into_iter().chain(log);
+        tabs.map(|(label, path)| (label, format!("{}{path}", self.address))).collect()
     }
 }
 

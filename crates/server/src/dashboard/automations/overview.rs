@@ -130,6 +130,7 @@ fn facts(app: &App, it: &Shown, runs_as: Option<String>) -> Vec<(&'static str, V
         ("Other tools", bot.tools().into_iter().chain(own).map(str::to_owned).collect()),
         ("Required", spec.require.clone()),
         ("Asks before", spec.ask.clone()),
+        ("CI autofix", one(&spec.autofix.map(|is_on| if is_on { "On" } else { "Off" }.to_owned()))),
         ("MCP servers", spec.mcp_servers.keys().cloned().collect()),
         ("Budget", budget.into_iter().flatten().collect()),
         ("Time limit", one(&spec.timeout)),

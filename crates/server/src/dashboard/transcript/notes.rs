@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::call::{headline, one_line};
 use super::entry::{Note, Room};
-use crate::dashboard::{markdown, show};
+use crate::dashboard::{markdown, show, wording};
 
 pub(super) fn of(event: &Event, room: &mut Room) -> Option<Note> {
     let mut folding =
@@ -27,7 +27,7 @@ pub(super) fn of(event: &Event, room: &mut Room) -> Option<Note> {
                 HookVerdict::Deny => ("bad", "denied this"),
                 HookVerdict::Failed => ("warn", "failed"),
             };
-            Note::new("shield", tone, format!("The {event} hook {did}")).about(hook)
+            Note::new("shield", tone, format!("The {event} hook {did}")).about(format!("({hook})"))
         }
         EventBody::ApprovalRequested { question } => Note {
             awaits: Some(question.id.clone()),
@@ -102,6 +102,7 @@ fn asked(subject: &Subject) -> String {
 /// Read from its stored form, in which all kinds use the same names for their text.
 fn made(effect: &Effect, landed: Option<&Landed>, room: &mut Room) -> Note {
     let (fields, (service, place)) = (json!(effect), effect.destination());
+    let service = wording::label(service);
     let kind = fields["type"].as_str().unwrap_or_default().replace('_', " ");
     let place =
         fields["topic"]["id"].as_str().map_or(place.to_owned(), |id| format!("{place}#{id}"));
@@ -153,7 +154,7 @@ mod tests {
             made(&effect, landed.as_ref(), &mut { Room::USUAL })
         };
         let sent = note(Some("https://example.com/7"));
-        assert_eq!([sent.text, sent.subject], ["Sent to github: comment", "acme/shop#7"]);
+        assert_eq!([sent.text, sent.subject], ["Sent to GitHub: comment", "acme/shop#7"]);
         assert_eq!(
             (sent.link.unwrap(), sent.body),
             ("https://example.com/7".into(), Some(markdown("*Fine*")))

@@ -38,7 +38,9 @@ fn text(value: &str) -> String {
     let is_date = has_month && lower.ends_with(|it: char| it.is_ascii_digit());
     let is_word = value.chars().next().is_none_or(char::is_alphabetic);
     let is_plain = is_word && !is_date && !matches!(&*lower, "true" | "false");
-    format!("\"{}{}\"", if is_plain { "" } else { "'" }, value.replace('"', "\"\""))
+    // Where the locale's separator is a semicolon, one starts a cell in spite of the quotes.
+    let value = value.replace('"', "\"\"").replace(';', ";'");
+    format!("\"{}{value}\"", if is_plain { "" } else { "'" })
 }
 
 #[cfg(test)]
@@ -52,6 +54,7 @@ mod tests {
             ("=1+1", r#""'=1+1""#),
             ("\t@x", "\"'\t@x\""),
             ("＝1", r#""'＝1""#),
+            ("a/b;=1+1", r#""a/b;'=1+1""#),
             ("007", r#""'007""#),
             ("dec-1", r#""'dec-1""#),
             ("TRUE", r#""'TRUE""#),

@@ -82,3 +82,24 @@ fn nothing_that_an_agent_made_is_served_as_a_page() {
     assert_eq!((image.header("content-type"), &*image.text), ("image/gif", "GIF89a\0"));
     visitor.get(&format!("{page}/images/1/0")).html(404);
 }
+
+#[test]
+fn a_build_log_has_a_tab_that_shows_its_end_as_text() {
+    let server = Server::start(Fixture::new([Step::text("ok")]));
+    let (admin, visitor) = (server.admin(), Visitor::admin(&server));
+    let started = admin.prompt("Go");
+    admin.finish(&started);
+    let (page, log) = (page_of(&started), format!("{}/build-log", page_of(&started)));
+    assert_lacks(&visitor.page(&page), &log);
+    assert_contains(&visitor.page(&log), "No build log");
+
+    let file = server.drover_home.join(format!("workspaces/agents/{}/build.log", started.agent));
+    server.write(file, format!("STEP 1{}\nError: <b>", "é".repeat(200_000)));
+    assert_contains(&visitor.page(&page), &log);
+    let html = visitor.page(&log);
+    assert_contains(&html, "Error: &#60;b&#62;</pre>");
+    assert_contains(&html, "This is its last");
+    assert_lacks(&html, "STEP 1");
+    server.member("ada");
+    Visitor::user(&server, "ada").get(&log).html(404);
+}

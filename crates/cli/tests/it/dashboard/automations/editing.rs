@@ -19,7 +19,7 @@ fn a_save_keeps_every_setting_also_those_that_have_no_field() {
         "disallowed_tools": ["shell", "memory"], "require": ["review_pr"],
         "ask": ["docs__write", "send_to_slack"], "allow_approvals": true, "channels": ["#eng", "*"],
         "mcp_servers": {"docs": {"url": "https://docs.test/mcp", "headers": {"X-Key": "k"}}},
-        "run_mode": "auto-review", "timeout": "30m", "tool_timeout": "1m",
+        "run_mode": "auto-review", "timeout": "30m", "tool_timeout": "1m", "autofix": false,
         "budget": {"run_usd": 2.0, "day_usd": 0.05, "run_tokens": 100, "day_tokens": 1000},
         "triggers": [
             {"on": "cron", "schedule": "daily", "timezone": "UTC", "missed": "once", "topic": "t"},
@@ -40,6 +40,12 @@ fn a_save_keeps_every_setting_also_those_that_have_no_field() {
     }
     (before["timeout"], before["revision"]) = (json!("1h"), json!(2));
     assert_eq!(after, before);
+
+    assert_eq!(editor(&admin, "full").get("autofix"), "false");
+    for (chosen, stored) in [("true", json!(true)), ("", json!(null))] {
+        editor(&admin, "full").with(&[("autofix", chosen)]).send(&admin).location();
+        assert_eq!(saved(&team, "full")["autofix"], stored);
+    }
 }
 
 #[test]

@@ -26,6 +26,20 @@ await journey(async ({ page, given }) => {
   await page.keyboard.press("Enter");
   await page.waitForURL("**/settings/secrets");
 
+  await page.getByLabel("Value").fill("a made-up value");
+  await page.getByLabel("Name", { exact: true }).fill("not a name");
+  await page.keyboard.press("Control+Enter");
+  await page.locator("[aria-invalid=true]:focus").waitFor();
+  await page.keyboard.press("Escape");
+  await page.keyboard.type("gd");
+  await page.waitForURL("**/deliveries");
+  await page.goto("/deliveries?outcome=started");
+  await page.getByLabel("Outcome").press("ArrowDown");
+  await page.waitForURL(/outcome=ignored/);
+  await page.keyboard.press("ArrowDown");
+  await page.waitForURL(/outcome=failed/);
+
+  await page.goto("/settings/secrets");
   await page.getByLabel("Name", { exact: true }).fill("gu");
   await page.getByRole("button", { name: "Account: ada" }).click();
   await check(page, "account");

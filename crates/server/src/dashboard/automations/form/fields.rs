@@ -44,6 +44,8 @@ pub(super) enum Shape {
     Verbatim,
     Lines,
     Flag,
+    /// Yes, no, or unset.
+    Choice,
     /// Lists by name.
     Facts,
 }
@@ -55,7 +57,11 @@ const COMPOUND: [&str; 7] =
 /// The keys that have one field of their name.
 pub(super) fn settings() -> Vec<(String, Shape)> {
     let texts = ["name", "description", "model", "branch", "environment", "run_mode", "timeout"];
-    let others = [("instructions", Shape::Verbatim), ("allow_approvals", Shape::Flag)];
+    let others = [
+        ("instructions", Shape::Verbatim),
+        ("allow_approvals", Shape::Flag),
+        ("autofix", Shape::Choice),
+    ];
     let single = texts.map(|key| (key, Shape::Text)).into_iter().chain(others);
     let single = single.map(|(key, shape)| (key.to_owned(), shape));
     single.chain(lists().into_iter().map(|key| (key, Shape::Lines))).collect()

@@ -28,8 +28,11 @@ const TOOL_LISTS: [(&str, &str, &str); 4] = [
 pub(in crate::dashboard) fn fill(mut definition: Definition) -> Form {
     let mut form = Form::default();
     let mut take = |key: &str| definition.shift_remove(key).unwrap_or_default();
-    for (key, _) in settings() {
-        put(&mut form, &key, &take(&key));
+    for (key, shape) in settings() {
+        match take(&key) {
+            Value::Bool(is_on) if shape == Shape::Choice => form.set(&key, is_on),
+            value => put(&mut form, &key, &value),
+        }
     }
     put(&mut form, "budget", &take("budget"));
     for (index, trigger) in take("triggers").as_array().into_iter().flatten().enumerate() {
@@ -99,6 +102,7 @@ fn value_of(form: &Form, name: &str, shape: Shape) -> Option<Value> {
         Shape::Verbatim => Some(form.get(name)).filter(|it| !it.is_empty()).map(Value::from),
         Shape::Lines => list(lines(form, name)),
         Shape::Flag => form.holds(name, "true").then_some(true.into()),
+        Shape::Choice => form.get(name).parse::<bool>().ok().map(Value::from),
         Shape::Facts => {
             let value =
                 |fact: &str| Some((fact.to_owned(), list(lines(form, &format!("{name}.{fact}")))?));
