@@ -15,8 +15,8 @@ pub(super) fn start() -> Server {
 }
 
 #[test]
-fn the_sample_event_is_reviewed_and_nothing_is_left_behind() {
-    let mut server = start();
+fn the_sample_event_is_reviewed_once() {
+    let server = start();
     let visitor = Visitor::anonymous(&server);
     assert_eq!(visitor.get("/").location(), "/demo");
     assert_contains(&visitor.page("/demo"), "Simplify the shares");
@@ -31,8 +31,15 @@ fn the_sample_event_is_reviewed_and_nothing_is_left_behind() {
 
     visitor.post(&agent, &[("message", "What else?"), ("once", "1")]).is(303);
     once_it_says(&visitor, &agent, "knows only the sample pull request");
-    // It can be fired again, and ended in the middle of that.
-    assert_eq!(visitor.post("/demo", &[]).location(), agent);
+    // The bot has seen this commit, and the delivery's page says so.
+    assert!(visitor.post("/demo", &[]).location().starts_with("/deliveries/"));
+}
+
+#[test]
+fn ctrl_c_in_the_middle_of_the_run_leaves_nothing_behind() {
+    let mut server = start();
+    let visitor = Visitor::anonymous(&server);
+    once_it_says(&visitor, &visitor.post("/demo", &[]).location(), "read_pr");
     server.process().signal(Signal::INT);
     server.wait().exits(0).says("replies are scripted");
     let count = |folder| std::fs::read_dir(server.root.join(folder)).unwrap().count();
