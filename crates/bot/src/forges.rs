@@ -14,7 +14,7 @@ impl Bot {
     pub(crate) fn repo_url(&self, config: &Config, repo: &str) -> String {
         match is_short_name(repo) {
             true => {
-                let forge = self.usual_forge(config).unwrap_or(github::SERVICE.name);
+                let forge = self.forge_for(config, repo).unwrap_or(github::SERVICE.name);
                 format!("{}/{repo}", config.forge_url(forge))
             }
             false => repo.to_owned(),
@@ -33,7 +33,7 @@ impl Bot {
     }
 
     pub(crate) fn check_forges(&self, config: &Config, problems: &mut Problems) {
-        let (usual, before) = (self.usual_forge(config), problems.0.len());
+        let before = problems.0.len();
         for (index, repo) in self.spec.repos.iter().enumerate() {
             let field = format!("repos[{index}]");
             let is_address = repo.contains(':') && !repo.contains(['*', ' ']);
@@ -43,7 +43,7 @@ impl Bot {
                     || forge == NESTING
                         && host.is_none_or(|it| !config.forge_url(forge).ends_with(&it))
             };
-            match &usual {
+            match &self.forge_for(config, repo) {
                 _ if is_address => {}
                 Ok(forge) if is_short_name(repo) && is_on_usual(forge) => {}
                 Err(several) if is_short_name(repo) => {
@@ -64,9 +64,13 @@ impl Bot {
         if used.is_empty() || problems.0.len() > before {
             return;
         }
-        for (index, trigger) in self.spec.triggers.iter().enumerate() {
+        let of_triggers = self.spec.triggers.iter().enumerate();
+        let of_triggers = of_triggers
+            .map(|(index, it)| (format!("triggers[{index}].on"), forge_of_event(&it.on)));
+        let of_channels = self.manifest.channels.iter().map(|it| ("repos".into(), it.kind.forge()));
+        for (field, forge) in of_triggers.chain(of_channels) {
             // Until a forge is set up, nothing says which addresses are its own.
-            if let Some(forge) = forge_of_event(&trigger.on)
+            if let Some(forge) = forge
                 && used.iter().all(|it| it.name != forge)
                 && (config.has_forge(forge) || used.len() == urls.len())
             {
@@ -75,7 +79,7 @@ impl Bot {
                     "Add the whole address of one, such as \"{}/acme/shop\".",
                     config.forge_url(forge)
                 );
-                problems.add(format!("triggers[{index}].on"), message, &help);
+                problems.add(field, message, &help);
             }
         }
         for (index, tool) in self.spec.extra_tools.iter().enumerate() {
@@ -88,8 +92,18 @@ impl Bot {
     }
 
     /// Where a bare name is. The error lists the forges that it could mean.
-    fn usual_forge(&self, config: &Config) -> Result<&'static str, Vec<&'static str>> {
-        let mut candidates = self.named_forges();
+    fn forge_for(&self, config: &Config, repo: &str) -> Result<&'static str, Vec<&'static str>> {
+        let naming =
+            self.manifest.channels.iter().filter(|it| it.repos.iter().any(|it| it == repo));
+        let mut candidates: Vec<_> = naming.filter_map(|it| it.kind.forge()).collect();
+        candidates.sort_unstable();
+        candidates.dedup();
+        if candidates.len() > 1 {
+            return Err(candidates);
+        }
+        if candidates.is_empty() {
+            candidates = self.named_forges();
+        }
         if candidates.is_empty() {
             candidates.extend(forges().map(|it| it.name).filter(|name| config.has_forge(name)));
         }

@@ -177,7 +177,22 @@ pub enum ChannelKind {
     #[default]
     Custom,
     Github,
+    Gitlab,
+    Bitbucket,
+    Gitea,
     Slack,
+}
+
+impl ChannelKind {
+    pub fn forge(self) -> Option<&'static str> {
+        match self {
+            Self::Github => Some("github"),
+            Self::Gitlab => Some("gitlab"),
+            Self::Bitbucket => Some("bitbucket"),
+            Self::Gitea => Some("gitea"),
+            Self::Custom | Self::Slack => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

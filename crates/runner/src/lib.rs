@@ -34,7 +34,7 @@ pub use best_of::{Candidate, Check, Contest, Stage, Standing};
 pub use bots::Visitor;
 pub use bots::code::{BotServices, McpRequest, ToolCaller};
 pub use bots::recognise;
-pub use bots::{Envoy, EnvoyError, GitHubRequest, Keys};
+pub use bots::{Envoy, EnvoyError, ForgeRequest, Keys, PullCall};
 pub use checkup::{Checkup, Finding, Readiness};
 pub use claim::is_working;
 pub use cloud::{CloudRunner, Rejection, commit_mark};
@@ -57,3 +57,8 @@ pub use runner::Runner;
 pub use sealed::{Sealed, Sight};
 pub use settings::{Trust, load_settings};
 pub use worktree::{Preparing, Ready, WorktreeRequest, worktrees};
+
+/// Whatever these locks guard stays whole if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

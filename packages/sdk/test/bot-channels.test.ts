@@ -187,18 +187,67 @@ it("the GitHub channel calls the handler for each event, and by default wants a 
     "skip",
   );
 
-  host.answers["github.request"] = () => ({ status: 201, data: {} });
+  host.answers["pull.call"] = () => ({ id: 1, url: "" });
   host.answers["session.send"] = () => ({ sessionId: "s1", isNew: false });
   assert.equal(
     (await hear("workflow_completed", { facts: { conclusion: "failure" } })).action,
     "task",
   );
   await host.until(() => host.paramsOf("scope.end").length > 0);
-  assert.deepEqual(host.paramsOf("github.request"), [
-    { method: "POST", path: "/repos/acme/shop/issues/12/comments", body: { body: "failure" } },
+  assert.deepEqual(host.paramsOf("pull.call"), [
+    {
+      forge: "github",
+      repo: "acme/shop",
+      number: 12,
+      isIssue: false,
+      action: "comment",
+      body: "failure",
+    },
   ]);
   const [{ message, continuationKey }] = host.paramsOf("session.send");
   assert.deepEqual([message, continuationKey], [ON_PULL.pull_request.url, "pr:acme/shop#12"]);
+});
+
+it("the other forges' channels tell reviews from comments, and know a name with spaces", async (test) => {
+  const channel = (forge: string, fields: string) =>
+    `import { ${forge}Channel } from "@drover/sdk/channels/${forge}";
+    export default ${forge}Channel({ ${fields} });`;
+  const host = new Host(test, {
+    "channels/bitbucket": channel("bitbucket", ""),
+    "channels/gitea": channel(
+      "gitea",
+      `onReview: (_, it) => ({ context: [it.state, it.commit] }),
+      onComment: (_, it) => ({ context: [it.action, it.body] }),
+      onIssue: (_, it) => ({ context: [it.action, it.label, it.title] })`,
+    ),
+  });
+  const hear = async (channel: string, kinds: string[], fields: Json, more: Json = {}) => {
+    const activity = { ...ON_PULL, kinds: kinds.map((it) => `${channel}.${it}`), ...fields };
+    return (await host.request("channel.activity", { channel, activity, ...more })).turn;
+  };
+  const review = (state: string) =>
+    hear("gitea", ["review_submitted", "review_comment"], {
+      facts: { state },
+      text: "Why?",
+      commit: "old",
+    });
+  assert.deepEqual((await review("approved")).context, ["approved", "old"]);
+  assert.deepEqual((await review("commented")).context, ["created", "Why?"]);
+
+  const topic = { ...ON_PULL.topic, kind: "issue" };
+  const labeled = { topic, pull_request: null, labels: ["bug"], facts: { change: "added" } };
+  const turn = await hear("gitea", ["issue_label"], labeled, {
+    payload: { issue: { title: "Slow" } },
+  });
+  assert.deepEqual(
+    [turn.continuationKey, ...turn.context],
+    ["issue:acme/shop#12", "labeled", "bug", "Slow"],
+  );
+
+  const say = (text: string) =>
+    hear("bitbucket", ["pr_comment"], { text }, { botName: "Shop Bot (CI)" });
+  assert.equal((await say("Look, @shop bot (CI).")).auth.principalId, "bitbucket:7");
+  assert.equal(await say("Look, @Shop."), undefined);
 });
 
 it("the Slack channel keeps a session for each thread, and for each direct conversation", async (test) => {

@@ -88,7 +88,7 @@ it("what Drover lacks is named, at its line", async (test) => {
         local: { sandbox: true,
           cwd: "/tmp" },
         hologram: true });`,
-    "channels/lab": defines("/channels/gitlab", "gitlabChannel", "{}"),
+    "channels/lab": defines("/channels/gitlab", "gitlabChannel", "{ onIssue() {} }"),
     "channels/slack": defines("/channels/slack", "slackChannel", `{\nreply: { mode: "stream" } }`),
     "extensions/notes": defines("/extensions", "cursorPlugin", "{}"),
     "mcp-connections/account": defines(
@@ -104,7 +104,7 @@ it("what Drover lacks is named, at its line", async (test) => {
     "warning bot/agent.js:6 defineAgent.local.cwd",
     "error bot/agent.js:4 defineAgent.fs",
     "warning bot/agent.js:7 defineAgent.hologram",
-    "error bot/channels/lab.js:2 gitlabChannel",
+    "error bot/channels/lab.js:2 gitlabChannel.onIssue",
     "warning bot/channels/slack.js:3 slackChannel.reply.mode",
     "error bot/extensions/notes.js:2 cursorPlugin",
     "error bot/mcp-connections/account.js:2 defineConnection.cursorAccount",

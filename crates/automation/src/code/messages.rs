@@ -188,14 +188,12 @@ impl Scope {
 
 /// The pull request, issue or thread that a continuation key names.
 pub(super) fn topic_of(channel: &ChannelManifest, key: &str) -> Option<Topic> {
-    let (service, kind, (place, id)) = match (channel.kind, key.split_once(':')) {
-        (ChannelKind::Github, Some(("pr", it))) => {
-            ("github", TopicKind::PullRequest, it.split_once('#')?)
+    let (service, kind, (place, id)) = match (channel.kind.forge(), key.split_once(':')) {
+        (Some(forge), Some(("pr", it))) => (forge, TopicKind::PullRequest, it.split_once('#')?),
+        (Some(forge), Some(("issue", it))) => (forge, TopicKind::Issue, it.split_once('#')?),
+        (_, thread) if channel.kind == ChannelKind::Slack => {
+            ("slack", TopicKind::Thread, thread.unwrap_or((key, key)))
         }
-        (ChannelKind::Github, Some(("issue", it))) => {
-            ("github", TopicKind::Issue, it.split_once('#')?)
-        }
-        (ChannelKind::Slack, thread) => ("slack", TopicKind::Thread, thread.unwrap_or((key, key))),
         _ => return None,
     };
     let is_number = !id.is_empty() && id.bytes().all(|it| it.is_ascii_digit() || it == b'.');

@@ -247,8 +247,10 @@ impl Scope {
             ("files", action) => self.files(action, parse(params)?).await,
             ("artifacts", "tag") => self.tag_artifact(parse(params)?).await,
             ("artifacts", "list") => self.list_artifacts(parse(params)?).await,
-            ("github", "request") => {
-                let Answer { status, link, data } = self.envoy.github(parse(params)?).await?;
+            ("pull", "call") => Ok(self.envoy.pull(parse(params)?).await?),
+            (forge, "request") => {
+                let Answer { status, link, data } =
+                    self.envoy.request(forge, parse(params)?).await?;
                 let headers = link.map_or_else(|| json!({}), |link| json!({"link": link}));
                 Ok(json!({"status": status, "headers": headers, "data": data}))
             }

@@ -20,7 +20,7 @@ use self::pages::Pages;
 pub use self::read::project_folder;
 pub use self::stamp::stamp;
 use crate::folder::{INSTRUCTIONS, name_of, own_folder, parse};
-use crate::manifest::{ChannelKind, Manifest, ModuleKind, Origin};
+use crate::manifest::{Manifest, ModuleKind, Origin};
 use crate::{Bot, Files, Hosts, Problem, Problems, read_spec};
 
 #[derive(Clone, Debug)]
@@ -184,7 +184,7 @@ fn assemble(
             spec.repos.push(repo.clone());
         }
     }
-    for channel in manifest.channels.iter().filter(|it| it.kind == ChannelKind::Github) {
+    for channel in manifest.channels.iter().filter(|it| it.kind.forge().is_some()) {
         if spec.repos.is_empty() && spec.environment.is_none() {
             let help = "Give it, or the bot, `repos: [\"owner/name\"]`.".to_owned();
             findings.warn(&channel.origin, "it hears of no repository", help);

@@ -1,12 +1,18 @@
 //! Each effect's write, beside the search for an earlier try at it.
 
 use drover_protocol::{Effect, Landed};
+use http::Method;
+use serde_json::Value;
 
+use super::SERVICE;
 use super::checks::status_of;
 use super::pulls::Proposal;
 use super::repo::Repo;
 use super::reviews::Review;
 use crate::common::address::number;
+use crate::common::mark;
+use crate::common::rest::{Rest, data, method_named};
+use crate::common::text::{tagged, untagged};
 use crate::{ServiceError, Write};
 
 impl Repo<'_> {
@@ -39,6 +45,9 @@ impl Repo<'_> {
             Effect::Check { commit, name, state, summary, url, .. } => {
                 self.show(commit, &status_of(name, *state, summary, url)).await
             }
+            Effect::Request { method, path, body, .. } => {
+                self.relay(method, path, body.clone(), tag).await
+            }
             Effect::Push { .. } => Err(ServiceError::rejected("only git can push")),
             _ => Err(ServiceError::rejected("Gitea takes no such write")),
         }
@@ -64,7 +73,44 @@ impl Repo<'_> {
             Effect::Check { commit, name, state, summary, url, .. } => {
                 self.find_status(commit, &status_of(name, *state, summary, url)).await
             }
+            Effect::Request { method, path, .. } => Err(ServiceError::rejected(format!(
+                "Gitea does not tell of a past {method} {path}"
+            ))),
             _ => Ok(None),
         }
+    }
+
+    /// A request that a bot's code has worded. `path` begins below the repository.
+    async fn relay(
+        &self,
+        method: &str,
+        path: &str,
+        mut body: Value,
+        tag: &str,
+    ) -> Result<Landed, ServiceError> {
+        let method = method_named(method)?;
+        let parts: Vec<_> = path.split('?').next().unwrap_or(path).split('/').skip(1).collect();
+        // The token's account may be a person's, and only the tag tells our words from theirs.
+        if let (["issues" | "pulls", ..], Some(Value::String(text))) =
+            (&parts[..], body.get_mut("body"))
+        {
+            *text = tagged(untagged(text).text, tag, None);
+        }
+        let (is_new, body) = (method == Method::POST, Some(body).filter(|it| !it.is_null()));
+        let reply = data(&self.client.change(method, path, body).await?);
+        let id = reply["id"].as_u64();
+        let made = |kind| id.filter(|_| is_new).map(|id| mark::of(SERVICE.name, kind, id));
+        let mark = match parts[..] {
+            ["issues", _, "comments"] => made("comment"),
+            ["pulls", _, "reviews"] => made("review"),
+            ["contents", ..] => reply["commit"]["sha"].as_str().map(mark::commit),
+            _ => None,
+        };
+        Ok(Landed {
+            id: id.map(|id| id.to_string()).unwrap_or_default(),
+            url: reply["html_url"].as_str().map(str::to_owned),
+            marks: mark.into_iter().collect(),
+            reply: Some(reply),
+        })
     }
 }

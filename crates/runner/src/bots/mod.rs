@@ -20,7 +20,7 @@ use drover_protocol::{Assignment, BotScope, CheckState, UserId};
 use drover_store::{BotRun, Origin, RunRecord, StoreError};
 use drover_workspace::Workspace;
 
-pub use self::envoy::{Envoy, EnvoyError, GitHubRequest, Keys};
+pub use self::envoy::{Envoy, EnvoyError, ForgeRequest, Keys, PullCall};
 pub use self::privacy::Visitor;
 pub use self::review::identity::recognise;
 pub(crate) use self::review::without_anchors;

@@ -1,5 +1,6 @@
 // What Drover lends to a bot's code.
 
+import type { ForgeApi, PullRequestApi, PullRequestId } from "./clients/forge.js";
 import type { Octokit } from "./clients/github.js";
 import type { SlackClient } from "./clients/slack.js";
 import type { Awaitable, Untyped } from "./definition.js";
@@ -33,6 +34,11 @@ export interface HostContext {
   kv: HostKvApi;
   files: HostFilesApi;
   github: { getOctokit(): Promise<Octokit> };
+  gitlab: ForgeApi;
+  bitbucket: ForgeApi;
+  gitea: ForgeApi;
+  /** What works alike on all four forges. */
+  pullRequest(id: PullRequestId): PullRequestApi;
   slack: { getClient(): Promise<SlackClient> };
   mcp: HostMcpApi;
   reminders: RemindersApi;

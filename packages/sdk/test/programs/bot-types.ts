@@ -73,7 +73,7 @@ githubChannel({
   onCheckSuite: (ctx, suite) => ({ task: () => ctx.thread.post(`${suite.pullRequests[0]?.url}`) }),
 });
 slackChannel({ onChannelPost: async () => ({}), onReactionAdded: defaultOnAppMention });
-gitlabChannel({ projects: ["a"], onNote: (_ctx, note) => note });
+gitlabChannel({ projects: ["a"], onNote: (_ctx, note) => ({ context: note.body }) });
 defineConnection({ url: "https://crm.test", auth: ({ id }) => ({ headers: { id } }) });
 defineConnection({ tools: { echo: { description: "Echo", execute: ({ text }) => text } } });
 defineHook({

@@ -1,11 +1,14 @@
-//! Speaks to GitHub and Slack for a bot's code, which holds no token. Reads go straight to the
+//! Speaks to forges and Slack for a bot's code, which holds no token. Reads go straight to the
 //! connector, and writes through the outbox.
 
+mod forge;
 mod github;
+mod pulls;
+mod routes;
 mod slack;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use drover_bot::Bot;
 use drover_connectors::{Answer, Connector, Inquiry, ServiceError};
@@ -13,8 +16,10 @@ use drover_protocol::{Activity, Effect, Landed, Place, Topic, TopicKind};
 use drover_store::{EffectState, Intent, Sender, StoreError};
 use serde_json::Value;
 
-pub use self::github::GitHubRequest;
+pub use self::forge::ForgeRequest;
+pub use self::pulls::PullCall;
 use super::tools::patiently;
+use crate::lock;
 use crate::CloudRunner;
 use crate::folders::name_for;
 use crate::redact::Redactor;
@@ -68,7 +73,7 @@ impl Keys {
     /// By content and not by order, since code that is run again may skip what it knows is done.
     pub fn next(&self, content: &Value) -> String {
         let name = name_for(format!("{}\n{content}", self.call).as_bytes());
-        let mut uses = self.uses.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut uses = lock(&self.uses);
         let count = uses.entry(name.clone()).or_default();
         *count += 1;
         format!("{name}-{count}")
@@ -91,8 +96,7 @@ impl Envoy {
     pub async fn activity_in(&self, mut topic: Topic) -> Result<Activity, EnvoyError> {
         let mut pull_request = None;
         if let Some(forge) = self.connector(&topic.service)?.forge() {
-            let parts: Vec<_> = ["repos"].into_iter().chain(topic.place.splitn(2, '/')).collect();
-            topic.place = self.repository_for(&parts, false).await?.0;
+            topic.place = self.repository_named(&topic.service, &topic.place).await?.name;
             if topic.kind == TopicKind::PullRequest {
                 pull_request = Some(patiently(|| forge.pull_request(&topic)).await?);
             }

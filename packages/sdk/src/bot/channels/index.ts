@@ -99,7 +99,7 @@ export function defineChannel<State = Record<string, Untyped>>(
   return define("customChannel", channel);
 }
 
-/** What a GitHub or Slack handler returns to start a turn. */
+/** What a forge's or Slack's handler returns to start a turn. */
 export interface TurnResult {
   auth?: AuthContext | null;
   /** Default: Drover's account of what happened. */

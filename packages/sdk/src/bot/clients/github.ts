@@ -2,11 +2,9 @@
 
 import { mapValues } from "../../objects.js";
 import { UnsupportedError, type Untyped } from "../definition.js";
-import type { Json } from "../host/protocol.js";
 import type { Back } from "../host/rpc.js";
 import { ROUTES } from "./github-routes.js";
-
-type Params = Record<string, unknown>;
+import { type ForgeResponse, linkedPage, type Params, requester } from "./requests.js";
 
 /** The fields that hold lists are named, so that `.map((item) => ...)` passes a strict check. */
 type Entity = Record<string, Untyped> & Record<ListField, Untyped[]>;
@@ -28,11 +26,7 @@ type ListField =
   | "users"
   | "workflow_runs";
 
-export interface GitHubResponse<Data = Untyped> {
-  status: number;
-  headers: Record<string, string>;
-  data: Data;
-}
+export type GitHubResponse<Data = Untyped> = ForgeResponse<Data>;
 
 type Method<Data> = ((params?: Params) => Promise<GitHubResponse<Data>>) & { route: string };
 type DataOf<Name> = Name extends `list${string}` ? Entity[] & Entity : Entity & Untyped[];
@@ -64,13 +58,7 @@ interface Client extends Rest {
 }
 
 export function createOctokit(back: Back): Octokit {
-  async function request(route: string, params: Params = {}): Promise<GitHubResponse> {
-    const { status, headers, data } = await back("github.request", expand(route, params));
-    const response = { status, headers: headers ?? {}, data };
-    if (status < 400) return response;
-    const message = (data as { message?: string } | null)?.message ?? `GitHub answered ${status}`;
-    throw Object.assign(new Error(message), { name: "HttpError", status, response });
-  }
+  const request = requester(back, "github");
 
   async function graphql(): Promise<never> {
     throw new UnsupportedError("octokit.graphql", "Use the REST API.");
@@ -85,9 +73,7 @@ export function createOctokit(back: Back): Octokit {
         ? page.data
         : Object.values(page.data).find(Array.isArray);
       yield { ...page, data: (data ?? []) as Entity[] };
-      // Only the query is taken: GitHub's links name the repository by its id.
-      const next = /<[^>?]*\?([^>]*)>;\s*rel="next"/.exec(page.headers.link ?? "")?.[1];
-      position = next ? Object.fromEntries(new URLSearchParams(next)) : undefined;
+      position = linkedPage(page);
     }
   }
 
@@ -122,38 +108,4 @@ export function createOctokit(back: Back): Octokit {
     paginate: Object.assign(paginate, { iterator }),
   };
   return client as unknown as Octokit;
-}
-
-/** Parameters whose slashes divide the path. */
-const NESTED = ["path", "ref", "branch", "base", "head", "basehead"];
-
-/** What the route does not name goes into the query, or the body of a write. */
-function expand(route: string, { mediaType, headers, request: _, ...params }: Params) {
-  const [, method = "GET", template = ""] = /^(?:([A-Za-z]+) +)?(.*)$/s.exec(route) ?? [];
-  const others = { ...params };
-  let path = template.replace(/\{\+?(\w+)\}/g, (_slot, name: string) => {
-    if (params[name] == null) throw new TypeError(`${route} needs \`${name}\``);
-    delete others[name];
-    const steps = NESTED.includes(name) ? String(params[name]).split("/") : [String(params[name])];
-    if (steps.some((step) => step === "." || step === "..")) {
-      throw new TypeError(`\`${name}\` must not lead out of ${route}`);
-    }
-    return steps.map(encodeURIComponent).join("/");
-  });
-  const format = (mediaType as { format?: string } | undefined)?.format;
-  const { accept, Accept } = (headers ?? {}) as Record<string, string | undefined>;
-  const given = Object.entries(others).filter(([, value]) => value !== undefined);
-  const isRead = /^(GET|HEAD)$/i.test(method);
-  if (isRead && given.length > 0) {
-    const query = new URLSearchParams(
-      given.map(([name, value]): [string, string] => [name, String(value)]),
-    );
-    path += `${path.includes("?") ? "&" : "?"}${query}`;
-  }
-  return {
-    method: method.toUpperCase(),
-    path,
-    body: isRead || given.length === 0 ? undefined : ((others.data ?? others) as Json),
-    accept: format ? `application/vnd.github.${format}` : (accept ?? Accept),
-  };
 }

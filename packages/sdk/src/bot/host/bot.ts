@@ -11,7 +11,7 @@ import type { ReminderDefinition } from "../reminders.js";
 import type { ScheduleDefinition } from "../schedules.js";
 import type { ToolDefinition } from "../tools.js";
 import { describeAgent, describeSubagent } from "./describe/agent.js";
-import { describeCustom, describeGitHub, describeSlack } from "./describe/channels.js";
+import { describeCustom, describeForge, describeSlack } from "./describe/channels.js";
 import { type Loaded, loadModule } from "./describe/loading.js";
 import * as others from "./describe/others.js";
 import { Source } from "./describe/source.js";
@@ -32,7 +32,15 @@ const EXPORTS: Partial<Record<ModuleKind, [maker: string, ...DefinitionKind[]]>>
   skill: ["defineSkill", "skill"],
   connection: ["defineConnection", "connection"],
   hostConnection: ["defineConnection", "connection"],
-  channel: ["defineChannel", "customChannel", "githubChannel", "slackChannel"],
+  channel: [
+    "defineChannel",
+    "customChannel",
+    "githubChannel",
+    "gitlabChannel",
+    "bitbucketChannel",
+    "giteaChannel",
+    "slackChannel",
+  ],
   hook: ["defineHook", "hook"],
   schedule: ["defineSchedule", "schedule"],
   reminder: ["defineReminder", "reminder"],
@@ -139,7 +147,7 @@ export class Bot {
       case "hostConnection":
         return this.#connect(value, source, module.kind === "hostConnection");
       case "channel": {
-        const packaged = mark?.kind === "githubChannel" ? describeGitHub : describeSlack;
+        const packaged = mark?.kind === "slackChannel" ? describeSlack : describeForge;
         const isCustom = mark?.kind === "customChannel";
         keep(
           await (isCustom ? describeCustom : packaged)(value, source),

@@ -37,7 +37,7 @@ export interface Problem {
   help?: string;
   file: string;
   line: number;
-  /** The feature that Drover lacks, if that is the problem: `defineAgent.fs`, `gitlabChannel`. */
+  /** The feature that Drover lacks, if that is the problem: `defineAgent.fs`, `teamsChannel`. */
   unsupported?: string;
 }
 
@@ -139,10 +139,12 @@ export type McpServer =
   | { url: string; headers: Record<string, string> }
   | { command: string; args: string[]; env: Record<string, string>; cwd?: string };
 
+export type ForgeName = "github" | "gitlab" | "bitbucket" | "gitea";
+
 export interface ChannelManifest extends Origin {
-  kind: "custom" | "github" | "slack";
+  kind: "custom" | ForgeName | "slack";
   routes: RouteManifest[];
-  /** Of GitHub and Slack: what `channel.activity` is to be told of, as Drover's triggers. */
+  /** Of forges and Slack: what `channel.activity` is to be told of, as Drover's triggers. */
   triggers: Trigger[];
   /** The session events that its `events` handle. `*` is all. */
   events: string[];

@@ -8,7 +8,7 @@
 // Names are camelCase, but for the types that mirror Rust's own (`BotSpec`, `Trigger`, `Activity`).
 // In what Drover sends, `null` may stand for an absent field. Times are RFC 3339 strings.
 
-import type { Effect, JsonSchema, Manifest, McpServer } from "./manifest.js";
+import type { Effect, ForgeName, JsonSchema, Manifest, McpServer } from "./manifest.js";
 
 export type * from "./manifest.js";
 
@@ -265,7 +265,7 @@ export interface ChannelActivity {
   channel: string;
   activity: Activity;
   deliveryId: string;
-  /** GitHub's `X-GitHub-Event`. */
+  /** The service's name for it, such as GitHub's `X-GitHub-Event`. */
   event?: string | null;
   /** The body as the service sent it. If absent, the program makes one up from `activity`. */
   payload?: unknown;
@@ -337,13 +337,12 @@ export interface Callbacks {
   "files.delete": { params: FilePlace & { path: string }; result: { deleted: boolean } };
   "files.list": { params: FilePlace & { prefix: string }; result: { paths: string[] } };
 
-  /** Any answer of GitHub's is a result. A refusal of Drover's is an error. */
-  "github.request": {
-    /** `path` is encoded and has its query: `/repos/acme/shop/pulls?page=2`. */
-    params: { method: string; path: string; body?: Json; accept?: string };
-    /** `data` is text if the answer is not JSON. Of the headers, `link` is needed for paging. */
-    result: { status: number; headers?: Record<string, string>; data: Json };
-  };
+  "github.request": ForgeRequest;
+  "gitlab.request": ForgeRequest;
+  "bitbucket.request": ForgeRequest;
+  "gitea.request": ForgeRequest;
+  /** A write answers with `id` and `url`. A refusal, the forge's too, is an error. */
+  "pull.call": { params: PullCall; result: Json };
   /** `method` is such as `chat.postMessage`. The result is Slack's body, with its `ok`. */
   "slack.call": { params: { method: string; args: Record<string, Json> }; result: Json };
 
@@ -379,6 +378,24 @@ export interface Callbacks {
     params: { name: string; input: unknown; sessionId?: string; auth?: Principal };
     result: ToolResult;
   };
+}
+
+/** Any answer of the forge's is a result. A refusal of Drover's is an error. */
+interface ForgeRequest {
+  /** `path` is encoded and has its query: `/repos/acme/shop/pulls?page=2`. */
+  params: { method: string; path: string; body?: Json; accept?: string };
+  /** `data` is text if the answer is not JSON. Of the headers, `link` is needed for paging. */
+  result: { status: number; headers?: Record<string, string>; data: Json };
+}
+
+/** With the arguments of that method of `host.pullRequest`. */
+export interface PullCall {
+  action: "get" | "files" | "comment" | "review" | "requestReviewers";
+  forge: ForgeName;
+  repo: string;
+  number: number;
+  isIssue?: boolean;
+  body?: string;
 }
 
 export interface FilePlace {

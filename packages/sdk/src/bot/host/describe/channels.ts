@@ -1,10 +1,11 @@
-// Custom, GitHub and Slack channels.
+// Custom channels, and those of the forges and Slack.
 
-import type { GitHubChannel } from "../../channels/github.js";
 import type { ChannelDefinition, ChannelOptions } from "../../channels/index.js";
 import type { SlackChannel } from "../../channels/slack.js";
-import type { ChannelManifest, RouteManifest } from "../protocol.js";
-import { githubTriggers } from "../run/github.js";
+import type { Untyped } from "../../definition.js";
+import type { ChannelManifest, ForgeName, RouteManifest } from "../protocol.js";
+import { forgeTriggers } from "../run/forge.js";
+import { forgeOf, handlersOn } from "../run/forge-events.js";
 import { policiesOf } from "../run/routes.js";
 import { slackTriggers } from "../run/slack.js";
 import { EVENTS } from "./others.js";
@@ -68,58 +69,73 @@ export async function describeCustom(channel: ChannelDefinition, source: Source)
 }
 
 const SHOWN = "A turn on a pull request is always shown as a check.";
-const OWN_GITHUB = "The server's `[github]` settings are used.";
+const own = (forge: ForgeName) =>
+  is.lacking("warning", `The server's \`[${forge}]\` settings are used.`);
+const account = (fields: is.Shape) => is.either(is.flag, is.object(fields));
 
-const GITHUB: is.Shape = {
-  ...CHANNEL,
-  botName: is.words,
-  repos: is.texts,
-  cursorAccount: is.either(
-    is.flag,
-    is.object({
+const FORGES: Record<ForgeName, is.Shape> = {
+  github: {
+    repos: is.texts,
+    cursorAccount: account({
       repos: is.texts,
       permissions: is.lacking("warning", "Limit the bot with `disallowedTools`."),
     }),
-  ),
-  deliverReplies: is.flag,
-  webhookEvents: is.texts,
-  progress: is.object({
-    commitStatus: is.lacking("warning", SHOWN, (value) => value === false),
-    banner: is.lacking("warning", SHOWN),
-    reactions: is.lacking("warning", SHOWN),
-  }),
-  api: is.lacking("warning", OWN_GITHUB),
-  credentials: is.lacking("warning", OWN_GITHUB),
-  onPullRequest: is.callable,
-  onComment: is.callable,
-  onIssue: is.callable,
-  onCheckSuite: is.callable,
-  onCheckRun: is.callable,
-  onWorkflowRun: is.callable,
-  onStatus: is.callable,
-  onEvent: is.callable,
+    webhookEvents: is.texts,
+    progress: is.object({
+      commitStatus: is.lacking("warning", SHOWN, (value) => value === false),
+      banner: is.lacking("warning", SHOWN),
+      reactions: is.lacking("warning", SHOWN),
+    }),
+    api: own("github"),
+    credentials: own("github"),
+  },
+  gitlab: {
+    projects: is.texts,
+    cursorAccount: account({ projects: is.texts }),
+    webhookSecret: own("gitlab"),
+    apiBaseUrl: own("gitlab"),
+  },
+  bitbucket: {
+    repos: is.texts,
+    cursorAccount: account({ repos: is.texts }),
+    webhookSecret: own("bitbucket"),
+    token: own("bitbucket"),
+    apiBaseUrl: own("bitbucket"),
+  },
+  gitea: { repos: is.texts },
 };
 
 const PARTLY_HEARD = {
   onIssue: "`onIssue` hears only of labels that are added or removed",
   onCheckSuite: "`onCheckSuite` hears only of the suites of GitHub Actions",
+  onPipeline: "`onPipeline` hears of each job that ends, and not of the pipeline as a whole",
 } as const;
 
-export function describeGitHub(
-  channel: GitHubChannel,
-  source: Source,
-): ChannelManifest | undefined {
-  if (!source.check("githubChannel", channel, GITHUB)) return undefined;
+export function describeForge(channel: Untyped, source: Source): ChannelManifest | undefined {
+  const forge = forgeOf(channel) ?? "github";
+  const [maker, handlers] = [`${forge}Channel`, handlersOn(forge)];
+  const shape: is.Shape = {
+    ...CHANNEL,
+    ...FORGES[forge],
+    botName: is.words,
+    deliverReplies: is.flag,
+  };
+  for (const name of handlers) shape[name] = is.callable;
+  // A handler that is never called must not pass with only a warning.
+  const unheard = is.lacking("error", `Its handlers are ${handlers.join(", ")}.`);
+  for (const name of Object.keys(channel).filter((it) => /^on[A-Z]/.test(it)))
+    shape[name] ??= unheard;
+  if (!source.check(maker, channel, shape)) return undefined;
   for (const [handler, message] of Object.entries(PARTLY_HEARD)) {
     if (!(handler in channel)) continue;
-    source.add(handler, { severity: "warning", message, unsupported: `githubChannel.${handler}` });
+    source.add(handler, { severity: "warning", message, unsupported: `${maker}.${handler}` });
   }
-  const account = typeof channel.cursorAccount === "object" ? channel.cursorAccount : {};
+  const field = "projects" in shape ? "projects" : "repos";
   return {
-    ...common("github", channel, source),
-    triggers: githubTriggers(channel),
+    ...common(forge, channel, source),
+    triggers: forgeTriggers(forge, channel),
     deliverReplies: channel.deliverReplies ?? true,
-    repos: [...(channel.repos ?? []), ...(account.repos ?? [])],
+    repos: [...(channel[field] ?? []), ...(channel.cursorAccount?.[field] ?? [])],
   };
 }
 

@@ -1,10 +1,10 @@
-// Asks a GitHub or Slack channel what to do about a delivery.
+// Asks a forge's or Slack's channel what to do about a delivery.
 
 import type { HandlerResult } from "../../channels/index.js";
 import type { AuthContext } from "../../context.js";
-import { markOf } from "../../definition.js";
 import type { ChannelActivity, ChannelDecision } from "../protocol.js";
-import { hearGitHub } from "./github.js";
+import { hearForge } from "./forge.js";
+import { forgeOf } from "./forge-events.js";
 import type { Scope } from "./services.js";
 import { channelArgs, messageOf } from "./sessions.js";
 import { hearSlack } from "./slack.js";
@@ -18,8 +18,10 @@ export interface Heard {
 
 export async function decide(scope: Scope, delivery: ChannelActivity): Promise<ChannelDecision> {
   const channel = scope.bot.channels.need(delivery.channel);
-  const hear = markOf(channel)?.kind === "githubChannel" ? hearGitHub : hearSlack;
-  const { result, ...defaults } = await hear(scope, channel, delivery);
+  const forge = forgeOf(channel);
+  const { result, ...defaults } = await (forge
+    ? hearForge(scope, forge, channel, delivery)
+    : hearSlack(scope, channel, delivery));
   if (!result) return { action: "skip" };
   if ("task" in result) {
     const args = channelArgs(scope, delivery.channel, defaults);

@@ -1,6 +1,7 @@
 // `ctx.host` and `ctx.artifacts`.
 
 import type { ArtifactRecord, ArtifactsApi } from "../../artifacts.js";
+import { createForgeApi, createPullRequestApi } from "../../clients/forge.js";
 import { createOctokit } from "../../clients/github.js";
 import { createSlackClient } from "../../clients/slack.js";
 import type { HostContext, HostMcpApi, SessionInfo } from "../../context.js";
@@ -30,6 +31,10 @@ export function hostOf(scope: Scope, session?: SessionInfo): HostContext {
     kv: kvOf(back),
     files: filesOf(back, session?.id),
     github: { getOctokit: async () => createOctokit(back) },
+    gitlab: createForgeApi(back, "gitlab"),
+    bitbucket: createForgeApi(back, "bitbucket"),
+    gitea: createForgeApi(back, "gitea"),
+    pullRequest: (id) => createPullRequestApi(back, id),
     slack: { getClient: async () => createSlackClient(back) },
     mcp: mcpOf(scope, session),
     reminders: remindersOf(scope, session),

@@ -1,3 +1,4 @@
+mod forges;
 mod keeping;
 mod routes;
 mod services;
