@@ -53,6 +53,11 @@ impl Dialect for Gitea {
             News::Opened(number) => ("pull_request", on(*number, "opened")),
             News::Labeled(number, _) => ("pull_request_label", on(*number, "label_updated")),
             News::Moved(number, _) => ("pull_request_sync", on(*number, "synchronized")),
+            News::Judged(number, true) => {
+                let mut payload = on(*number, "reviewed");
+                payload["review"] = json!({"content": ""});
+                ("pull_request_review_approved", payload)
+            }
             News::Pushed { branch, before } => {
                 let reference = format!("refs/heads/{branch}");
                 ("push", json!({"ref": reference, "before": before, "after": state.heads[branch]}))
@@ -95,6 +100,7 @@ fn read(state: &State, asked: &Asked, path: &[&str]) -> Option<Reply> {
             let access = if people::may_write(login) == Some(true) { "write" } else { "read" };
             json(200, &json!({"permission": access}))
         }
+        ["raw", path @ ..] => plain(&state.bare.file(asked.parameter("ref")?, &path.join("/"))?),
         ["branches"] => paged(
             state.heads.iter().map(|it| json!({"name": it.0, "commit": {"id": it.1}})).collect(),
         ),
@@ -148,8 +154,19 @@ fn write(state: &mut State, by: &str, path: &[&str], body: &Value) -> Outcome {
                     Some(Anchor { path: said(&comment["path"]), line, ..Anchor::default() });
                 state.add_note(Note { body: said(&comment["body"]), anchor, ..blank.clone() });
             }
-            let review = state.add_note(Note { body: said(&body["body"]), ..blank });
+            let approved = (body["event"] == "APPROVED").then(|| said(&body["commit_id"]));
+            if approved.is_some() {
+                state.judge(blank.pull, by, true);
+            }
+            let review = state.add_note(Note { body: said(&body["body"]), approved, ..blank });
             (post(state, &review), None)
+        }
+        ["pulls", _, "reviews", id, "dismissals"] => {
+            let is_it = |it: &&Note| it.review == id.parse().ok() && it.approved.is_some();
+            let review = state.notes.iter().find(is_it).cloned().ok_or_else(missing)?;
+            state.resolve(review.id);
+            state.update(review.pull, |pull| _ = pull.verdicts.remove(&review.author));
+            (post(state, state.note(review.id)), None)
         }
         ["statuses", commit] => {
             let mut it = Status::ended(commit, None, &said(&body["context"]), false, None);
@@ -193,6 +210,10 @@ fn post(state: &State, it: &Note) -> Value {
             let count = state.notes.iter().filter(|other| other.review == it.review).count() - 1;
             (post["id"], post["state"], post["comments_count"]) =
                 (json!(id), json!("COMMENT"), json!(count));
+            if let Some(commit) = &it.approved {
+                (post["state"], post["commit_id"], post["dismissed"]) =
+                    (json!("APPROVED"), json!(commit), json!(it.is_resolved));
+            }
         }
         (None, None) => {}
     }

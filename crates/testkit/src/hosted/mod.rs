@@ -132,6 +132,14 @@ impl Hosted {
         format!("{}{login}", people::PERSONAL)
     }
 
+    /// What nobody else can take: on Bitbucket a UUID, and elsewhere the login.
+    pub fn lasting_name(&self, login: &str) -> String {
+        match self.service() {
+            "bitbucket" => bitbucket::uuid_of(login),
+            _ => login.to_owned(),
+        }
+    }
+
     /// GitLab's "Pipelines must succeed".
     pub fn require_ci(&self) {
         self.shared.lock().requires_ci = true;
@@ -242,7 +250,14 @@ impl Hosted {
     }
 
     pub fn approve(&self, number: u64, by: &str) -> Hook {
-        self.one(by, |state| state.judge(number, by, true))
+        self.one(by, |state| {
+            if self.service() == "gitea" {
+                let (review, approved) =
+                    (Some(state.next_id()), Some(state.pull(number).commit.clone()));
+                state.add_note(Note { review, approved, ..Note::new(number, by, "") });
+            }
+            state.judge(number, by, true)
+        })
     }
 
     pub fn comment(&self, number: u64, by: &str, body: &str) -> Hook {

@@ -63,6 +63,8 @@ pub struct Note {
     pub is_hidden: bool,
     /// Gitea's review, of which it is the body or a comment.
     pub review: Option<u64>,
+    /// The commit that such a review approves. A dismissed one is resolved.
+    pub approved: Option<String>,
     pub at: Timestamp,
 }
 

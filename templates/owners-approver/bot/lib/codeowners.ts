@@ -2,14 +2,14 @@
 
 export interface Rule {
   pattern: RegExp;
-  /** `@user`, `@organisation/team` or an email address. None means that nobody owns the files. */
+  /** `@user`, `@{uuid}`, `@organisation/team` or an email address. None: nobody owns the files. */
   owners: string[];
 }
 
 /** GitHub reads the first of these that exists. */
 export const LOCATIONS = [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS"];
 
-const OWNER = /^(@[\w-]+(\/[\w.-]+)?|[^@\s]+@[^@\s]+)$/;
+const OWNER = /^(@[\w.-]+(\/[\w.-]+)*|@\{[\w-]+\}|[^@\s]+@[^@\s]+)$/;
 
 /** Like GitHub, it skips a line that is not valid. */
 export function parse(text: string): Rule[] {

@@ -5,13 +5,27 @@ import { compile, LOCATIONS, ownersOf, type Rule } from "./codeowners.js";
 const MAX_FILES = 20;
 const MAX_LINES = 300;
 /** Always left to people. Written as in CODEOWNERS. */
-const PROTECTED = [...LOCATIONS, "/.github/", ".drover/", ".cursor/", ".gitmodules"].map(compile);
+const PROTECTED = [
+  ...LOCATIONS,
+  "/.github/",
+  "/.gitlab/",
+  "/.gitlab-ci.yml",
+  "/.bitbucket/",
+  "/bitbucket-pipelines.yml",
+  "/.gitea/",
+  "/.forgejo/",
+  ".drover/",
+  ".cursor/",
+  ".gitmodules",
+].map(compile);
 
 export interface Change {
   /** A renamed file is here under both names. */
   paths: string[];
   files: number;
   lines: number;
+  /** The files of which the forge shows no diff, so that their lines cannot be counted. */
+  unseen: string[];
   isIntoDefaultBranch: boolean;
   /** Those of the base branch, if it has a CODEOWNERS. */
   rules: Rule[] | undefined;
@@ -37,6 +51,7 @@ export async function judge(change: Change): Promise<Ruling> {
   if (change.files === 0) obstacles.push("It changes no files.");
   if (change.files > MAX_FILES) obstacles.push(`It changes more than ${MAX_FILES} files.`);
   if (change.lines > MAX_LINES) obstacles.push(`It changes more than ${MAX_LINES} lines.`);
+  for (const path of change.unseen) obstacles.push(`${code(path)} has no diff to read.`);
 
   for (const path of change.paths) {
     const owners = ownersOf(change.rules, path);

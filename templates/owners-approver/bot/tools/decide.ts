@@ -1,5 +1,6 @@
 import { defineTool } from "@drover/sdk/tools";
-import { APPROVED, readChange, withdrawApprovals } from "../lib/github.js";
+import { approve, withdrawApproval } from "../lib/approvals.js";
+import { readChange } from "../lib/change.js";
 import { judge } from "../lib/policy.js";
 
 const MAX_OBSTACLES_SHOWN = 10;
@@ -24,38 +25,32 @@ export default defineTool({
       throw new Error('Give a `risk` of "low" or "high", and a `reason`.');
     }
     const { pull, head } = ctx.session.auth?.attributes ?? {};
-    if (ctx.session.channelId !== "github" || !pull) {
+    if (ctx.session.channelId !== "forge" || !pull) {
       throw new Error("No pull request began this turn, so there is nothing to decide.");
     }
-    const github = await ctx.host.github.getOctokit();
-    const { obstacles, awaited } = await judge(await readChange(github, pull, head));
+    const { host } = ctx;
+    const { obstacles, awaited } = await judge(await readChange(host, pull, head));
     if (risk !== "low") obstacles.unshift("Its risk is not low.");
 
-    const review = { ...pull, commit_id: head };
     if (obstacles.length === 0) {
-      const body = `${APPROVED}\n\n${reason}`;
-      await github.pulls.createReview({ ...review, event: "APPROVE", body });
+      await approve(host, pull, head, reason);
       return { approved: true };
     }
 
-    await withdrawApprovals(github, pull, "The owners policy no longer allows it.");
+    await withdrawApproval(host, pull, "The owners policy no longer allows it.");
     const shown = obstacles.slice(0, MAX_OBSTACLES_SHOWN);
     const hidden = obstacles.length - shown.length;
     const list = [...shown, ...(hidden > 0 ? [`And ${hidden} more.`] : [])].join("\n- ");
     const body = `**This needs a person's review.**\n\n- ${list}\n\n${reason}`;
-    await github.pulls.createReview({ ...review, event: "COMMENT", body });
+    await host.pullRequest(pull).review({ commit: head, body });
 
     const names = awaited.filter((it) => it.startsWith("@")).map((it) => it.slice(1));
-    const reviewers = names.filter((name) => !name.includes("/"));
-    const team_reviewers = names.flatMap((name) => name.split("/").slice(1));
-    const requests = [
-      ...(reviewers.length > 0 ? [{ reviewers }] : []),
-      ...(team_reviewers.length > 0 ? [{ team_reviewers }] : []),
-    ];
-    // GitHub refuses to ask an owner who has left. The decision stands all the same.
+    const people = names.filter((name) => !name.includes("/"));
+    const teams = names.filter((name) => name.includes("/"));
+    // A forge refuses to ask an owner who has left. The decision stands all the same.
     const notAsked: string[] = [];
-    for (const request of requests) {
-      const asking = github.pulls.requestReviewers({ ...pull, ...request });
+    for (const reviewers of [people, teams].filter((it) => it.length > 0)) {
+      const asking = host.pullRequest(pull).requestReviewers(reviewers);
       await asking.catch((error: Error) => notAsked.push(error.message));
     }
     return { approved: false, obstacles: shown, awaited, notAsked };

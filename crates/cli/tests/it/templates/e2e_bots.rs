@@ -3,11 +3,12 @@
 use std::fs;
 
 use drover_protocol::Api;
+use drover_testkit::hosted::Hosted;
 use drover_testkit::{Received, ScriptedModel, Step};
 use serde_json::{Value, json};
 
 use super::{CART, calls_made, drover, open_fix, review};
-use crate::automations::Team;
+use crate::automations::{Team, other_forges};
 use crate::support::{Fixture, Launch, assert_contains, wait_until};
 
 /// Does each template's job, from what its prompt and its tools' results say.
@@ -15,6 +16,7 @@ fn expert(request: &Received) -> Step {
     let (system, said) = (request.system(), request.user_texts().pop().unwrap());
     let (step, read) = (calls_made(request), request.tool_results().pop().unwrap_or_default());
     let role = |words: &str| system.contains(words);
+    let is_outage = request.tool_results().concat().contains("503 Service");
     let read_pr = |part: &str| Step::call("read_pr", json!({ "part": part }));
     let post = |text: &str| Step::call("send_to_slack", json!({ "text": text }));
     let comment = |body: &str| Step::call("comment_on_pr", json!({ "body": body }));
@@ -36,9 +38,9 @@ fn expert(request: &Received) -> Step {
             Step::call("decide", json!({"risk": risk, "reason": "I have read it."}))
         }
         0 if role("You fix failing") => read_pr("checks"),
-        1 if role("You fix failing") && said.contains("503") => comment("The runner got a 503."),
+        1 if role("You fix failing") && is_outage => comment("The runner got a 503."),
         1 if role("You fix failing") => Step::shell("sed -i 's/ + / * /' total.sh && sh test.sh"),
-        2 if role("You fix failing") && !said.contains("503") => {
+        2 if role("You fix failing") && !is_outage => {
             Step::call("push_to_pr", json!({"message": "Multiply"}))
         }
         3 if role("You fix failing") => comment("It added where it should multiply."),
@@ -116,7 +118,7 @@ fn the_evals_of_the_templates_without_code_pass_and_can_fail() {
 #[ignore = "needs Node"]
 fn breaking_the_approvers_code_fails_its_evals() {
     let fixture = holds("owners-approver", "policy/own-files");
-    change(&fixture, "bot/lib/github.ts", "pull, data.base.ref)", "pull, head)");
+    change(&fixture, "bot/lib/change.ts", "readRules(forge, baseRef)", "readRules(forge, head)");
     change(&fixture, "bot/tools/decide.ts", "if (risk !== \"low\")", "if (!risk)");
     change(&fixture, "bot/lib/codeowners.ts", "glob.endsWith(\"/*\")", "false");
     assert_eq!(failures(&fixture, &[]), ["codeowners", "policy/self-appointed", "policy/risky"]);
@@ -190,6 +192,54 @@ fn a_deployed_approver_approves_an_owner_and_withdraws_when_the_change_grows() {
 
     assert_eq!(team.repo.review(1, "bob", "approved", "Fine by me.").send(), 202);
     wait_until("it has approved again", || states().get(3).is_some_and(|it| it == "APPROVED"));
+}
+
+fn approves_on(host: &Hosted) {
+    let (team, forge) = (Team::also_on(host, ScriptedModel::respond_with(expert)), host.service());
+    let owner = |login| format!("@{}", host.lasting_name(login));
+    let rules = format!("* {}\n/src/ {}\n", owner("bob"), owner("alice"));
+    host.push("main", "bob", &[("CODEOWNERS", rules.as_str())]);
+    let init = ["init", "--template", "owners-approver", "--repo", &host.repo()];
+    drover(&team, &init).finish().exits(0);
+    let [on_pull, on_comment] = match forge {
+        "gitlab" => ["onMergeRequest:", "onNote:"],
+        "bitbucket" => ["onPullRequest:", "onPullRequestComment:"],
+        _ => ["onPullRequest:", "onComment:"],
+    };
+    let channel = team.read("bot/channels/forge.ts").replace("github", forge);
+    let channel = channel.replace("onPullRequest:", on_pull).replace("onComment:", on_comment);
+    team.write("bot/channels/forge.ts", channel);
+    drover(&team, &["deploy"]).finish().exits(0);
+    let approves_in = |turn| {
+        team.admin().finish(&team.started("repo", turn));
+        eprintln!("{forge}: {:?}", team.last_request().tool_results().pop());
+        host.pulls()[0].verdicts.get(Hosted::TOKEN_USER) == Some(&true)
+    };
+    let push = |text| host.push("fix", "alice", &[("README.md", text)])[1].send();
+
+    host.push("fix", "alice", &[(CART, "// Nothing yet.\n")]);
+    assert_eq!(host.open_pr("fix", "alice", "Begin a cart").send(), 202);
+    assert!(approves_in(1));
+    assert_eq!(push("# Mine\n"), 202);
+    assert!(!approves_in(2));
+    assert_eq!(host.pulls()[0].reviewers, ["bob"]);
+    assert_eq!(host.approve(1, "bob").send(), 202);
+    assert!(approves_in(3));
+    // The forge still lists bob's approval, which is of an earlier commit.
+    assert_eq!(push("# All mine\n"), 202);
+    assert!(!approves_in(4));
+    drover(&team, &["eval", "policy/owner-has-approved"]).finish().exits(0);
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn the_approver_works_on_the_other_forges_with_only_its_channel_changed() {
+    std::thread::scope(|scope| {
+        for host in other_forges(&[("README.md", "# Shop\n")]) {
+            let thread = std::thread::Builder::new().name(host.service().into());
+            thread.spawn_scoped(scope, move || approves_on(&host)).unwrap();
+        }
+    });
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{CART, calls_made, drover, review};
 use crate::automations::{Team, other_forges};
-use crate::support::{Launch, assert_contains};
+use crate::support::{Launch, wait_until};
 
 const RIGHT: &str = "pub fn total(prices: &[u32]) -> u32 {\n    prices.iter().sum()\n}\n";
 
@@ -23,7 +23,7 @@ fn expert(request: &Received) -> Step {
         (false, 1) => review(&[]),
         (true, 0) => Step::call("read_pr", json!({"part": "checks"})),
         (true, 1) if read.contains("expected 5") => {
-            Step::shell(&format!("sed -i s/product/sum/ {CART}"))
+            Step::shell(format!("sed -i s/product/sum/ {CART}"))
         }
         (true, 2) => Step::call("push_to_pr", json!({"message": "Add"})),
         (true, 3) => Step::call("comment_on_pr", json!({"body": "It multiplied."})),
@@ -37,11 +37,8 @@ fn deploy<'a>(team: &Team, host: &Hosted, template: &'a str) -> &'a str {
         .finish()
         .exits(0);
     let path = format!("{template}/bot/agent.toml");
-    let mut settings =
+    let settings =
         team.read(&path).replace("on = \"github.", &format!("on = \"{}.", host.service()));
-    if host.service() == "bitbucket" {
-        settings = settings.replace("labels = [\"autofix\"]", "branches = [\"fix\"]");
-    }
     team.write(&path, settings);
     drover(team, &["deploy", "--dir", template]).finish().exits(0);
     template
@@ -62,13 +59,13 @@ fn works_on(host: &Hosted) {
         "{anchors:?}"
     );
 
-    if host.service() != "bitbucket" {
-        host.set_labels(1, "alice", &["autofix"]);
-    }
+    assert_eq!(host.comment(1, "alice", "@drover autofix on").send(), 202);
+    let has_said = |words| host.notes().iter().any(|it| it.body.starts_with(words));
+    wait_until("autofix is on", || has_said("Autofix is on"));
     assert_eq!(host.end_check("fix", "test", false, Some("expected 5, got 6")).send(), 202);
     team.admin().finish(&team.started(fixer, 1));
     assert_eq!(host.file("fix", CART).unwrap(), RIGHT);
-    assert_contains(&host.notes().pop().unwrap().body, "It multiplied.");
+    assert!(has_said("It multiplied."));
 
     // Their evals still speak of GitHub, and reach no forge.
     let writes = || {

@@ -14,6 +14,10 @@ use crate::github::Kind;
 
 pub(super) struct Bitbucket;
 
+pub(super) fn uuid_of(login: &str) -> String {
+    shapes::user(login)["uuid"].as_str().expect("a UUID").to_owned()
+}
+
 impl Dialect for Bitbucket {
     fn name(&self) -> &'static str {
         "bitbucket"

@@ -48,6 +48,7 @@ fn text_or_redirect(state: &State, path: &[&str]) -> Option<Reply> {
             let spec = format!("{}..{}", pull.commit, state.heads[&pull.base]);
             redirect(302, &format!("{url}/2.0/repositories/{repo}/{what}/{spec}?topic=true"))
         }
+        ["src", commit, ref path @ ..] => plain(&state.bare.file(commit, &path.join("/"))?),
         ["diff", spec] => {
             let (head, base) = spec.split_once("..")?;
             plain(&state.bare.git(&["diff", "-M", &format!("{base}...{head}")]))

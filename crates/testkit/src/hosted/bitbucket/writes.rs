@@ -59,6 +59,10 @@ fn on_pull(state: &mut State, by: &str, pull: &Pull, route: (&str, &[&str]), bod
             let news = state.judge(number, by, *verdict == "approve");
             (json!({"type": "participant", "user": shapes::user(by)}), Some(news))
         }
+        ("DELETE", ["approve"]) if pull.verdicts.get(by) == Some(&true) => {
+            state.update(number, |pull| _ = pull.verdicts.remove(by));
+            (Value::Null, None)
+        }
         ("PUT", []) => {
             only(body, &["title", "description", "reviewers", "draft", "close_source_branch"])?;
             let title = text(&body["title"], "title")?;

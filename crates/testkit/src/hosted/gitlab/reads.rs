@@ -45,6 +45,9 @@ pub(super) fn get(state: &State, by: &str, asked: &Asked) -> Option<Reply> {
         ["merge_requests", number, ref rest @ ..] => {
             of_pull(state, &state.pull_named(number)?, rest)?
         }
+        ["repository", "files", path, "raw"] => {
+            return Some(plain(&state.bare.file(asked.parameter("ref")?, path)?));
+        }
         ["repository", "compare"] => {
             let changes = state.changes(asked.parameter("from")?, asked.parameter("to")?);
             json!({"diffs": changes.iter().map(diff).collect::<Value>()})
