@@ -10,6 +10,12 @@ use crate::{Chord, daemon};
 
 const MAX_TYPED: usize = 2000;
 const MAX_NOTCHES: u32 = 50;
+const KEY_MS: usize = 20;
+/// xdotool lends a key to a letter that the keyboard lacks, and takes it back after this long. A
+/// program that is busy until then misses the letter.
+const LENT_KEY_MS: usize = 400;
+/// For all of one text's lent keys.
+const MAX_LENDING_MS: usize = 40_000;
 
 /// Each leaves no key or button held. Places are in pixels from the top left corner.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -88,8 +94,7 @@ impl Input {
                     "At most {MAX_TYPED} characters can be typed at once."
                 )));
             }
-            // From stdin, since any process can read another's arguments.
-            Self::Type { .. } => "type --delay 20 --file -".to_owned(),
+            Self::Type { .. } => typing(KEY_MS),
             Self::Press { ref key } => format!("key {}", key.parse::<Chord>()?.for_xdotool()),
         })
     }
@@ -97,13 +102,28 @@ impl Input {
 
 impl Desktop {
     pub(crate) async fn input(&self, input: &Input) -> Result<()> {
+        let script = input.script()?;
+        let Input::Type { text } = input else { return self.xdotool(&script, &[]).await };
+        let lent = text.chars().filter(|letter| !letter.is_ascii()).count();
+        let slowly = typing((MAX_LENDING_MS / lent.max(1)).clamp(KEY_MS, LENT_KEY_MS));
+        for part in text.as_bytes().chunk_by(|one, next| one.is_ascii() == next.is_ascii()) {
+            self.xdotool(if part.is_ascii() { &script } else { &slowly }, part).await?;
+        }
+        Ok(())
+    }
+
+    async fn xdotool(&self, script: &str, text: &[u8]) -> Result<()> {
         let xdotool = Command::new("xdotool")
-            .args(input.script()?.split(' '))
+            .args(script.split(' '))
             .env("DISPLAY", &self.display)
             .env("LC_ALL", "C.UTF-8");
-        let text = if let Input::Type { text } = input { text.as_bytes() } else { &[] };
         daemon::run(&self.sandbox, "xdotool", xdotool, text).await.map(drop)
     }
+}
+
+/// From stdin, since any process can read another's arguments.
+fn typing(delay_ms: usize) -> String {
+    format!("type --delay {delay_ms} --file -")
 }
 
 fn go_to(x: u32, y: u32) -> Result<String> {
