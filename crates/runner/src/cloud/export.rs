@@ -16,10 +16,12 @@ impl CloudRunner {
         repository: Option<&str>,
     ) -> Result<Vec<u8>, RunError> {
         let (environment, hidden) = self.environment_and_secrets(id).await?;
+        self.stop_lingering(id).await;
         Ok(self.workspaces.export(id, environment, repository, &hidden).await?)
     }
 
-    /// The start of the same changes, as a unified diff.
+    /// The start of the same changes, as a unified diff. Only a look, so it ends nothing: a
+    /// workspace whose sandbox lingers is busy.
     pub async fn diff(
         &self,
         id: &AgentId,
@@ -44,7 +46,6 @@ impl CloudRunner {
         }
         hidden.sort();
         hidden.dedup();
-        self.stop_lingering(id).await;
         Ok((environment, hidden))
     }
 }
