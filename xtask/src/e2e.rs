@@ -127,6 +127,8 @@ const SUITES: &[Suite] = &[
             Program::Debian("xdotool"),
             Program::Debian("ffmpeg"),
             Program::Debian("python3"),
+            Program::Node("playwright-core@1.66.1"),
+            Program::Node("axe-core@4.14.1"),
         ],
         variable: None,
     },

@@ -164,9 +164,18 @@ impl App {
 
     /// Never fails the request: its change has been made.
     pub(crate) async fn audit(&self, caller: &Caller, action: &str, target: &str) {
-        if let Err(cause) =
-            self.store().audit(AuditEntry::new(Some(caller.user.id), action, target)).await
-        {
+        self.audit_in_detail(caller, action, target, "").await;
+    }
+
+    pub(crate) async fn audit_in_detail(
+        &self,
+        caller: &Caller,
+        action: &str,
+        target: &str,
+        detail: &str,
+    ) {
+        let entry = AuditEntry::new(Some(caller.user.id), action, target).detail(detail);
+        if let Err(cause) = self.store().audit(entry).await {
             tracing::error!(%cause, action, subject = target, "cannot write to the audit log");
         }
     }

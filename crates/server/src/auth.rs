@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_protocol::{Source, UserId};
 use drover_store::Principal;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::app::App;
@@ -25,7 +26,7 @@ pub(crate) struct Caller {
     pub source: Source,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Credential {
     Key(String),
     /// The token in a browser's cookie, which only the dashboard reads.
@@ -53,6 +54,10 @@ impl Caller {
         app.rates.count(&principal.key_id, app.config().server().requests_a_minute)?;
         let base_url = base_url(request, app);
         Ok(Self { principal, credential, base_url, source: claimed_source(request) })
+    }
+
+    pub(crate) fn credential(&self) -> &Credential {
+        &self.credential
     }
 
     pub(crate) fn admin(&self) -> Result<Admin, ApiError> {

@@ -7,7 +7,7 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use drover_bot::Problems;
-use drover_engine::EngineError;
+use drover_engine::{ControlError, EngineError, LiveError};
 use drover_runner::Rejection;
 use drover_store::{NoteError, StoreError};
 use jiff::Timestamp;
@@ -256,6 +256,18 @@ impl From<EngineError> for ApiError {
             EngineError::QueueFull => Code::UsageLimitExceeded,
             EngineError::NotCancellable(_) => Code::RunNotCancellable,
             _ => return Self::internal(error),
+        };
+        Self::new(code, &error).with_help(error.help())
+    }
+}
+
+impl From<LiveError> for ApiError {
+    fn from(error: LiveError) -> Self {
+        let code = match error {
+            LiveError::Control(ControlError::Log(_)) => return Self::internal(error),
+            LiveError::Ended | LiveError::NoDesktop | LiveError::Control(_) => Code::Conflict,
+            LiveError::BadInput(_) => Code::ValidationError,
+            LiveError::NotListening(_) | LiveError::Failed(_) => Code::UpstreamError,
         };
         Self::new(code, &error).with_help(error.help())
     }

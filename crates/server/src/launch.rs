@@ -2,7 +2,9 @@
 
 use drover_config::Inline;
 use drover_engine::Steered;
-use drover_protocol::{CloudSpec, Confidential, Part, RepoSpec, RunOptions, Source, text_of};
+use drover_protocol::{
+    AgentId, CloudSpec, Confidential, Part, RepoSpec, RunOptions, Source, text_of,
+};
 use drover_store::{NewCloudAgent, NewRun, NewSteer, RunRecord, StoreError};
 
 use crate::app::{App, CloudAgent};
@@ -186,6 +188,17 @@ fn inline(
     let mcp_servers = servers.clone().unwrap_or_default();
     let checked = Inline { mcp_servers, subagents: spec.subagents.clone() }.check();
     checked.map(|()| servers).map_err(|error| ApiError::invalid(&error).with_help(error.help()))
+}
+
+/// The agent, if the caller passes the checks that a message to it must pass.
+pub(crate) async fn steerable_agent(
+    app: &App,
+    caller: &Caller,
+    id: &AgentId,
+) -> Result<CloudAgent, ApiError> {
+    let agent = app.agent(caller, id).await?;
+    check_grants(app, caller, &agent.cloud.spec.repos).await?;
+    Ok(agent)
 }
 
 pub(crate) async fn check_grants(

@@ -87,6 +87,9 @@ impl Server {
         if let Some(key) = self.local_key {
             router = router.layer(axum::middleware::from_fn_with_state(key, bots::admit_local));
         }
+        let previews =
+            axum::middleware::from_fn_with_state(app.clone(), dashboard::divert_previews);
+        let router = axum::Router::new().fallback_service(router).layer(previews);
         let requests = http::accept(listener, router, app.closing.clone());
         tokio::join!(drain, requests, v0::deliver_webhooks(&app));
     }

@@ -24,6 +24,8 @@ pub struct ServerSettings {
     pub listen: SocketAddr,
     /// With no trailing slash.
     pub public_url: Option<String>,
+    /// An origin whose host starts with `*.`.
+    pub preview_url: Option<String>,
     /// Whether pull requests embed images through addresses that need no sign-in.
     pub public_artifacts: bool,
     /// `file://` repositories are allowed only below these folders.
@@ -75,6 +77,7 @@ impl Default for ServerSettings {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7433).into(),
             public_url: None,
+            preview_url: None,
             public_artifacts: false,
             file_repos: Vec::new(),
             max_runs: 256,
@@ -133,6 +136,7 @@ impl ServerSettings {
         let read = Self {
             listen: table.take_checked("listen", ADDRESS, listen)?.unwrap_or(usual.listen),
             public_url: table.take_checked("public_url", "an address", site)?,
+            preview_url: table.take_checked("preview_url", "an address", wildcard)?,
             file_repos: reading.folders(&mut table, "file_repos")?,
             max_runs,
             max_queued_runs,
@@ -194,6 +198,17 @@ pub(super) fn site(text: String) -> Result<String, Fault> {
         return Err(Fault::new("has a query or a fragment", fix));
     }
     Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+fn wildcard(text: String) -> Result<String, Fault> {
+    let is_origin = |url: &String| {
+        let rest = url.split_once("://").and_then(|(_, rest)| rest.strip_prefix("*."));
+        rest.is_some_and(|rest| {
+            rest.starts_with(char::is_alphanumeric) && !rest.contains(['*', '/'])
+        })
+    };
+    let fix = r#"Write it like "https://*.previews.example.net", with no path."#;
+    site(text).ok().filter(is_origin).ok_or_else(|| Fault::new("is not a wildcard address", fix))
 }
 
 fn run_mode(mode: RunMode) -> Result<RunMode, Fault> {

@@ -73,6 +73,8 @@ fn a_bad_value_is_named_with_its_line_and_a_fix() {
         ("server", "file_repos = [\"\"]", "a list of folders"),
         ("server", "commit_name = \"a <b>\"", "without <"),
         ("server", "public_url = \"https://me:hunter2@h.test\"", "Write it like"),
+        ("server", "preview_url = \"https://previews.test\"", "https://*."),
+        ("server", "preview_url = \"https://*.previews.test/apps\"", "no path"),
         ("environments.a", "memory_limit = \"512\"", "512 MiB"),
         ("environments.a", "memory_limit = \"4 KB\"", "512 MiB"),
         ("environments.a", "disk_limit = \"99999999 EB\"", "512 MiB"),

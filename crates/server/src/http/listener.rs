@@ -65,11 +65,14 @@ async fn converse(socket: TcpStream, peer: Peer, router: Router, closing: Cancel
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(BUFFER_BYTES)
-        .serve_connection(TokioIo::new(Impatient::new(socket)), service);
+        .serve_connection(TokioIo::new(Impatient::new(socket)), service)
+        .with_upgrades();
     match closing.run_until_cancelled(&mut connection).await {
         Some(Ok(())) => {
-            let socket = connection.into_parts().io.into_inner().into_inner();
-            closing.run_until_cancelled(linger(socket)).await;
+            // A WebSocket has taken its socket along.
+            if let Some(parts) = connection.into_parts() {
+                closing.run_until_cancelled(linger(parts.io.into_inner().into_inner())).await;
+            }
         }
         Some(Err(_)) => {}
         None => {

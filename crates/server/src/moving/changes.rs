@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::auth::Caller;
 use crate::error::{ApiError, Code};
 use crate::extract::{Path, Query};
-use crate::launch::check_grants;
+use crate::launch::steerable_agent;
 
 pub(crate) const MAX_DIFF_BYTES: u64 = 4 << 20;
 
@@ -67,7 +67,7 @@ pub(crate) async fn diff_of(
     repository: Option<&str>,
 ) -> Result<String, ApiError> {
     require_idle(app, caller, id).await?;
-    // A diff needs the workspace to itself, and a look at one must not end what lingers there.
+    // A diff needs the workspace to itself, and would only wait for it in vain.
     if app.engine.live_workspace(id).is_some_and(|live| live.status().lingers_until.is_some()) {
         return Err(ApiError::new(Code::Conflict, "the agent's desktop or app is still running"));
     }
@@ -76,8 +76,7 @@ pub(crate) async fn diff_of(
 }
 
 async fn require_idle(app: &App, caller: &Caller, id: &AgentId) -> Result<(), ApiError> {
-    let agent = app.agent(caller, id).await?;
-    check_grants(app, caller, &agent.cloud.spec.repos).await?;
+    let agent = steerable_agent(app, caller, id).await?;
     let busy = || StoreError::AgentBusy(id.clone()).into();
     agent.record.status.has_ended().then_some(()).ok_or_else(busy)
 }

@@ -160,20 +160,28 @@ impl<V: View> Pump<V> {
     }
 }
 
-/// A key can also expire, or be revoked by another process, so it is checked from time to time too.
+/// Returns once the caller may no longer read the agent.
 pub(crate) async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> ApiError {
+    let caller = &caller;
+    until_refused(app, || async move {
+        let may_read = app.store().may_read(&*caller.renewed(app).await?, agent).await?;
+        let barred = || ApiError::new(Code::RoleForbidden, "this key no longer sees the agent");
+        may_read.then_some(()).ok_or_else(barred)
+    })
+    .await
+}
+
+/// A key can also expire, or be revoked by another process, so it is checked from time to time too.
+pub(crate) async fn until_refused<F>(app: &App, check: impl Fn() -> F) -> ApiError
+where
+    F: Future<Output = Result<(), ApiError>>,
+{
     let mut changes = app.changes.subscribe();
     loop {
         let _ =
             timeout(HEARTBEAT, next_change(&mut changes, |it| matches!(it, Change::Keys))).await;
-        let may_read =
-            async { Ok(app.store().may_read(&*caller.renewed(app).await?, agent).await?) };
-        match may_read.await {
-            Ok(true) => {}
-            Ok(false) => {
-                return ApiError::new(Code::RoleForbidden, "this key no longer sees the agent");
-            }
-            Err(error) => return error,
+        if let Err(error) = check().await {
+            return error;
         }
     }
 }

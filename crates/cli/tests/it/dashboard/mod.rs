@@ -2,8 +2,10 @@
 
 mod agents;
 mod automations;
+mod e2e_computer;
 mod demo;
 mod e2e_dashboard;
+mod previews;
 mod playground;
 mod settings;
 mod sign_in;

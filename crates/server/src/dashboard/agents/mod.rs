@@ -4,7 +4,9 @@ mod actions;
 mod artifacts;
 mod build_log;
 mod changes;
+mod desktop;
 mod list;
+mod ports;
 mod question;
 mod start;
 mod status;
@@ -26,8 +28,13 @@ use crate::extract::Path;
 
 /// The label of each, and what follows the agent's own address. A tab's template extends
 /// `agents/frame.html`, and its struct has a `viewer` and a [`Frame`].
-const TABS: [(&str, &str); 3] =
-    [("Transcript", ""), ("Changes", "/changes"), ("Artifacts", "/artifacts")];
+const TABS: [(&str, &str); 5] = [
+    ("Transcript", ""),
+    ("Changes", "/changes"),
+    ("Artifacts", "/artifacts"),
+    ("Desktop", "/desktop"),
+    ("Preview", "/preview"),
+];
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -38,6 +45,12 @@ pub(super) fn routes() -> Router<App> {
         .route("/agents/{id}/cancel", post(actions::cancel))
         .route("/agents/{id}/archive", post(actions::archive))
         .route("/agents/{id}/approvals/{approval}", post(actions::answer))
+        .route("/agents/{id}/desktop", get(desktop::show))
+        .route("/agents/{id}/desktop/live", get(desktop::watch))
+        .route("/agents/{id}/desktop/take", post(desktop::take))
+        .route("/agents/{id}/desktop/input", post(desktop::input))
+        .route("/agents/{id}/desktop/hand-back", post(desktop::hand_back))
+        .route("/agents/{id}/preview", get(ports::show).post(ports::open))
         .route("/agents/{id}/build-log", get(build_log::show))
         .route("/agents/{id}/changes", get(changes::show))
         .route("/agents/{id}/artifacts", get(artifacts::show))

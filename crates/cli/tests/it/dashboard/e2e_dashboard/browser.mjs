@@ -77,7 +77,7 @@ function watch(context, faults) {
   });
   context.on("request", (request) => {
     const { hostname } = new URL(request.url());
-    if (!["127.0.0.1", "localhost", ""].includes(hostname)) faults.push(`asked ${request.url()}`);
+    if (!/^(|127\.0\.0\.1|(.+\.)?localhost)$/.test(hostname)) faults.push(`asked ${request.url()}`);
   });
 }
 
@@ -86,7 +86,9 @@ export async function journey(steps) {
   const places = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = places.find(existsSync);
   assert.ok(executablePath, "chromium is not on PATH");
-  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"];
+  const args = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE *.localhost, EXCLUDE 127.0.0.1",
+  ];
   const browser = await chromium.launch({ executablePath, args: [...args, "--no-proxy-server"] });
   setTimeout(() => assert.fail("the journey did not end"), JOURNEY_MS).unref();
   const faults = [];

@@ -14,7 +14,7 @@ use crate::support::{ADMIN_KEY, Server};
 
 /// Runs `NAME.mjs`, which gets `given`.
 #[track_caller]
-fn browse(server: &Server, name: &str, given: Value) {
+pub(super) fn browse(server: &Server, name: &str, given: Value) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/dashboard/e2e_dashboard");
     let mut node = Command::new("node");
     node.arg(folder.join(format!("{name}.mjs"))).env("GIVEN", given.to_string());
