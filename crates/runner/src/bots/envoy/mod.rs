@@ -19,9 +19,9 @@ use serde_json::Value;
 pub use self::forge::ForgeRequest;
 pub use self::pulls::PullCall;
 use super::tools::patiently;
-use crate::lock;
 use crate::CloudRunner;
 use crate::folders::name_for;
+use crate::lock;
 use crate::redact::Redactor;
 
 /// One call of a bot's tool or handler.
