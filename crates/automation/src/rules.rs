@@ -41,7 +41,16 @@ pub(crate) struct Brief {
 impl Brief {
     pub(crate) fn of_autofix(activity: Activity, trigger: String, lineage: Lineage) -> Self {
         let (was_asked, starts_afresh, is_catching_up, message, is_test) = Default::default();
-        Self { activity, trigger, lineage, was_asked, starts_afresh, is_catching_up, message, is_test }
+        Self {
+            activity,
+            trigger,
+            lineage,
+            was_asked,
+            starts_afresh,
+            is_catching_up,
+            message,
+            is_test,
+        }
     }
 }
 

@@ -37,11 +37,11 @@ pub use fields::read_spec;
 pub use files::Files;
 pub use filters::Filters;
 pub use folder::{private_folder, write_files};
+pub use forges::forge_of_event;
 pub use host::{
     BotLog, Callbacks, Confinement, Content, Failure, Fault, Host, HostError, Hosts, Judgement,
     Launch, Lease, LogLine, NoCallbacks, Node, ToolCall, ToolOutcome,
 };
-pub use forges::forge_of_event;
 pub use manifest::Manifest;
 pub use problems::{Problem, Problems};
 pub use project::{

@@ -128,7 +128,8 @@ impl Config {
         let tokens = tokens.chain(oidc);
         let trackers = self.server_tables.trackers.iter().flat_map(|it| it.secret_vars());
         let services = forges.chain(trackers);
-        let names: BTreeSet<_> = keys.chain(tokens).chain(services).chain(OWN_SECRET_VARS).collect();
+        let names: BTreeSet<_> =
+            keys.chain(tokens).chain(services).chain(OWN_SECRET_VARS).collect();
         names.into_iter().map(str::to_owned).collect()
     }
 

@@ -13,7 +13,7 @@ use crate::RunMode;
 pub struct BotSpec {
     pub description: Option<String>,
     pub model: Option<String>,
-    /// `owner/name` on GitHub, or addresses. The bot can act on no others.
+    /// Addresses, or `owner/name` on the forge of its triggers. The bot can act on no others.
     pub repos: Vec<String>,
     /// Where a run starts if its trigger names no commit. Absent: the default branch.
     pub branch: Option<String>,

@@ -1,11 +1,13 @@
 //! What a run does about a connection that its network policy does not allow: asks, or refuses.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use drover_agent::{Log, LogError, Notices, Person};
 use drover_config::{Always, NetworkPolicy, Settings};
 use drover_protocol::{ApprovalId, EventBody, Question, RunMode, Subject};
 use drover_sandbox::{Answer, Egress, Refusal, Spec};
+
+use crate::lock;
 
 /// The proxy exists before the run does, and may outlast it. With no run, it refuses in silence.
 #[derive(Clone, Default)]
@@ -46,7 +48,7 @@ impl Connections {
     }
 
     fn audience(&self) -> MutexGuard<'_, Option<Arc<Audience>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

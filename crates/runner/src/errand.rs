@@ -1,13 +1,14 @@
 //! A command that no agent asked for, in a sandbox of its own: a worktree's set-up, or a check.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use drover_config::Settings;
 use drover_protocol::RunMode;
 use drover_sandbox::{Answer, Egress, Exit, JobReport, Local, Sandbox, Spec};
 
+use crate::lock;
 use crate::{RunError, Runner, worktree, worktrees};
 
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -61,7 +62,7 @@ impl Errand<'_> {
         let refused = Arc::<Mutex<Vec<String>>>::default();
         let record = Arc::clone(&refused);
         let egress = Egress::new(settings.network().clone(), &spec, move |refusal| {
-            record.lock().unwrap_or_else(PoisonError::into_inner).push(refusal.to_string());
+            lock(&record).push(refusal.to_string());
             Box::pin(async { Answer::No })
         });
         let sandbox = Sandbox::start(spec.egress(egress)).await?;
@@ -69,7 +70,7 @@ impl Errand<'_> {
             sandbox.shell(command).await?.wait(patience, on_output).await?;
         let undone = undone.iter().map(|path| format!("{path} is protected, and was put back"));
         let mut warnings: Vec<_> = undone.chain(sandbox.shutdown().await).collect();
-        warnings.append(&mut refused.lock().unwrap_or_else(PoisonError::into_inner));
+        warnings.append(&mut lock(&refused));
 
         let failure = match exit {
             Some(Exit::Code(0)) => None,

@@ -1,7 +1,7 @@
 //! Connects every model that a run may call, before it starts.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use drover_agent::Models;
 use drover_config::{Config, EditTool, HookAction, ModelEntry, Settings};
@@ -9,6 +9,7 @@ use drover_model::{Model, ModelError, connect};
 use drover_protocol::{Part, RunMode, RunOptions, Source};
 
 use crate::RunError;
+use crate::lock;
 
 /// The models that have been connected, so that runs share connections and certificates.
 #[derive(Default)]
@@ -100,7 +101,7 @@ impl Catalogue {
             return Ok((source(entry)?, EditTool::default()));
         }
         let (name, edit_tool) = (entry.name(), entry.settings.edit_tool);
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.kept);
         if let Some(model) = kept.get(&name) {
             return Ok((Arc::clone(model), edit_tool));
         }

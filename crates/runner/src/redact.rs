@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use drover_protocol::{CallId, Delta};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+use crate::lock;
 
 const MARK: &str = "[REDACTED]";
 /// Shorter pieces of a secret would match ordinary text.
@@ -75,7 +77,7 @@ impl Redactor {
             }
         };
         let key = (parent_call.cloned(), stream);
-        let mut withheld = self.withheld.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut withheld = lock(&self.withheld);
         *text = self.text(&(withheld.remove(&key).unwrap_or_default() + text)).into_owned();
         let longest = self.needles.first().map_or(0, String::len);
         let mut tails =
@@ -88,7 +90,7 @@ impl Redactor {
 
     /// What was withheld is in the stored event, and must not join the next reply.
     pub(crate) fn end_reply(&self, parent_call: Option<&CallId>) {
-        let mut withheld = self.withheld.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut withheld = lock(&self.withheld);
         withheld.retain(|(parent, _), _| parent.as_ref() != parent_call);
     }
 

@@ -56,9 +56,10 @@ pub use keeping::{
 pub use memory::{Note, NoteAuthor, NoteChange, NoteEdit, NoteError};
 pub use moves::{Move, MovesOf};
 pub use people::{
-    AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, FolderSource, KeyRecord,
-    LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo, SecretKind,
-    SecretRecord, SecretScope, UsageFilter, UsageRow, UserChange, UserRecord, check_variable_name,
+    AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, FolderSource,
+    KeyRecord, LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo,
+    SecretKind, SecretRecord, SecretScope, UsageFilter, UsageRow, UserChange, UserRecord,
+    check_variable_name,
 };
 pub use queue::{NewRun, NewSteer, Runnable, Steer};
 pub use receipts::{Receipt, RequestKey};

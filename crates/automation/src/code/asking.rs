@@ -54,7 +54,7 @@ async fn see_through(inbox: Inbox, asked: Asked, is_last: bool, in_hand: InHand)
     let mut backoff = Backoff::default();
     let ruling = loop {
         match contained(handlers::answer(inbox.clone(), asked.clone(), is_last)).await {
-            Ok(Progress::Decided(ruling)) => break Some(ruling),
+            Ok(Progress::Decided(ruling)) => break Some(*ruling),
             Ok(Progress::Working(task)) => {
                 lock(&in_hand).insert(asked.clone(), false);
                 inbox.asked.notify_one();

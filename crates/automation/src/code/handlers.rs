@@ -42,13 +42,13 @@ pub(super) enum Question {
     /// The first of the handlers that does not skip it decides.
     Accepted {
         handlers: Vec<Handler>,
-        acceptance: Acceptance,
+        acceptance: Box<Acceptance>,
     },
     Reminder(Box<ReminderRecord>),
 }
 
 pub(super) enum Progress {
-    Decided(Ruling),
+    Decided(Box<Ruling>),
     /// A handler's task goes on.
     Working(Ending),
     DecidedBefore,
@@ -79,7 +79,8 @@ fn clock_of(schedule: &ScheduleManifest) -> Trigger {
 
 pub(crate) fn ask_about(acceptance: Acceptance, handlers: Vec<Handler>) -> Ruling {
     let (key, lane) = (acceptance.key.clone(), acceptance.topic.clone());
-    Ruling::Ask(Asking { key, lane, question: json!(Question::Accepted { handlers, acceptance }) })
+    let question = json!(Question::Accepted { handlers, acceptance: Box::new(acceptance) });
+    Ruling::Ask(Asking { key, lane, question })
 }
 
 impl Automations {
@@ -114,10 +115,10 @@ pub(super) async fn answer(inbox: Inbox, asked: Asked, is_last: bool) -> Result<
         return Ok(closed(Fate::Dropped, "the bot was disabled meanwhile"));
     };
     let (handlers, acceptance) = match question {
-        Question::Accepted { handlers, acceptance } => (handlers, acceptance),
+        Question::Accepted { handlers, acceptance } => (handlers, *acceptance),
         Question::Reminder(record) => {
             let scope = Scope::of_delivery(&inbox, &bot, &asked.delivery, "reminder");
-            return Ok(Progress::Decided(super::reminders::remind(scope, *record).await?));
+            return Ok(Progress::Decided(super::reminders::remind(scope, *record).await?.into()));
         }
     };
     let brief = Brief::deserialize(&acceptance.brief);
@@ -131,7 +132,7 @@ pub(super) async fn answer(inbox: Inbox, asked: Asked, is_last: bool) -> Result<
             }
             Handler::Schedule(name) => {
                 match manifest.schedules.iter().find(|it| it.origin.name == name) {
-                    Some(schedule) => Some(Progress::Decided(case.tick(schedule).await?)),
+                    Some(schedule) => Some(Progress::Decided(case.tick(schedule).await?.into())),
                     None => None,
                 }
             }
@@ -186,7 +187,9 @@ impl Case<'_> {
         let turn = match decision {
             Decision::Task => return Ok(Some(Progress::Working(ending))),
             Decision::Skip => None,
-            Decision::Turn { turn } => Some(Progress::Decided(self.turn(channel, (*turn).into())?)),
+            Decision::Turn { turn } => {
+                Some(Progress::Decided(self.turn(channel, (*turn).into())?.into()))
+            }
         };
         // What it has left running may call back for as long as somebody waits.
         self.inbox.spawn(async move {
@@ -281,5 +284,5 @@ fn rule_on(end: End) -> Ruling {
 }
 
 fn closed(fate: Fate, reason: &str) -> Progress {
-    Progress::Decided(Ruling::Close(fate, reason.to_owned()))
+    Progress::Decided(Ruling::Close(fate, reason.to_owned()).into())
 }

@@ -105,9 +105,21 @@ impl Desktop {
         let script = input.script()?;
         let Input::Type { text } = input else { return self.xdotool(&script, &[]).await };
         let lent = text.chars().filter(|letter| !letter.is_ascii()).count();
-        let slowly = typing((MAX_LENDING_MS / lent.max(1)).clamp(KEY_MS, LENT_KEY_MS));
-        for part in text.as_bytes().chunk_by(|one, next| one.is_ascii() == next.is_ascii()) {
-            self.xdotool(if part.is_ascii() { &script } else { &slowly }, part).await?;
+        let delay_ms = (MAX_LENDING_MS / lent.max(1)).clamp(KEY_MS, LENT_KEY_MS);
+        let kind = |letter: &char| (!letter.is_ascii()).then(|| letter.is_uppercase());
+        let letters: Vec<_> = text.chars().collect();
+        for part in letters.chunk_by(|one, next| kind(one) == kind(next)) {
+            let typed = String::from_iter(part);
+            match kind(&part[0]) {
+                None => self.xdotool(&script, typed.as_bytes()).await?,
+                Some(false) => self.xdotool(&typing(delay_ms), typed.as_bytes()).await?,
+                // X takes a lent key for the small letter, unless Shift is down.
+                Some(true) => {
+                    let keys = part.iter().map(|it| format!(" shift+U{:04X}", u32::from(*it)));
+                    let keys: String = keys.collect();
+                    self.xdotool(&format!("key --delay {delay_ms}{keys}"), &[]).await?;
+                }
+            }
         }
         Ok(())
     }

@@ -94,7 +94,13 @@ impl ServerTables {
             environments.insert(0, MachineSettings::plain(DEFAULT_ENVIRONMENT.into(), network));
         }
         let trackers = TrackerSettings::read_all(root, reading)?;
-        Ok(Self { server, automations, environments, forges: Forges::read(root, reading)?, trackers })
+        Ok(Self {
+            server,
+            automations,
+            environments,
+            forges: Forges::read(root, reading)?,
+            trackers,
+        })
     }
 }
 

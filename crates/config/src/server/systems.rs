@@ -91,7 +91,9 @@ impl ImageSettings {
         has_vms: bool,
         reading: &mut Reading<'_>,
     ) -> Result<Self, ConfigError> {
-        let allow = if has_vms { ImageUse::Pull } else { ImageUse::Build };
+        // A Dockerfile's steps would run on the host's kernel, or as its root.
+        let is_risky = has_vms || rustix::process::geteuid().is_root();
+        let allow = if is_risky { ImageUse::Pull } else { ImageUse::Build };
         let Some(mut table) = environment.take_table("images")? else {
             return Ok(Self { allow, ..Self::default() });
         };

@@ -4,7 +4,7 @@ mod arithmetic;
 mod caps;
 mod stored;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use drover_agent::{Meter, Reservation};
@@ -13,7 +13,9 @@ use drover_protocol::{Failure, FailureCode, Limits, Spend};
 use tokio::sync::Notify;
 
 use self::arithmetic::{Call, Grant};
+
 pub(crate) use self::stored::StoredBudget;
+use crate::lock;
 
 pub(crate) struct Budget {
     limits: Limits,
@@ -44,7 +46,7 @@ impl Budget {
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.books)
     }
 
     /// `None` while calls in flight hold so much that this one would have to be cut short.

@@ -2,7 +2,7 @@
 //! it was: what was reserved and never settled stays spent.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use drover_agent::{Meter, Reservation};
@@ -15,6 +15,8 @@ use tokio::sync::Notify;
 
 use super::arithmetic::{Call, Grant};
 use super::caps::{Cap, Scope, caps};
+
+use crate::lock;
 
 /// Enough for nearly any step. Some models could write four times as much.
 const MODEST_OUTPUT_TOKENS: u64 = 32_000;
@@ -201,8 +203,4 @@ impl Drop for Offer {
 fn cannot_reserve(cause: impl std::fmt::Display) -> Failure {
     let message = format!("cannot reserve the cost of a model call: {cause}");
     Failure { code: FailureCode::Setup, message, help: None }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

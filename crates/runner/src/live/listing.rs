@@ -1,7 +1,7 @@
 //! Which workspaces are live, and how long one lingers after its run.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use drover_agent::{Ending, Harness};
@@ -13,6 +13,8 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{LiveWorkspace, Shared};
+
+use crate::lock;
 
 #[derive(Clone, Default)]
 pub(crate) struct LiveWorkspaces(Arc<Mutex<HashMap<AgentId, LiveWorkspace>>>);
@@ -84,7 +86,7 @@ impl LiveWorkspaces {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<AgentId, LiveWorkspace>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -45,6 +45,14 @@ struct Trouble {
 }
 
 pub(super) async fn frame(State(app): State<App>, request: Request, next: Next) -> Response {
+    around(app, request, |request| next.run(request)).await
+}
+
+pub(super) async fn around<Reply: Future<Output = Response>>(
+    app: App,
+    request: Request,
+    handle: impl FnOnce(Request) -> Reply,
+) -> Response {
     let (mut head, body) = request.into_parts();
     let look = Look::of(&head, &app);
     let viewer = Viewer::of(&head, &look, &app).await;
@@ -54,7 +62,7 @@ pub(super) async fn frame(State(app): State<App>, request: Request, next: Next) 
     head.extensions.insert(look.clone());
     head.extensions.insert(viewer.clone());
     let mut response = match allowed {
-        Ok(()) => next.run(Request::from_parts(head, body)).await,
+        Ok(()) => handle(Request::from_parts(head, body)).await,
         Err(error) => error.into_response(),
     };
 

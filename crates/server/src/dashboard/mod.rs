@@ -27,7 +27,6 @@ use std::time::Duration;
 use askama::Template;
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::handler::Handler;
 use axum::http::header::ACCEPT;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
@@ -81,8 +80,8 @@ pub(crate) fn wants_page(request: &Request) -> bool {
 }
 
 pub(crate) async fn no_such_page(app: App, request: Request) -> Response {
-    let missing = async || ApiError::new(Code::NotFound, "there is no page at this address");
-    missing.layer(from_fn_with_state(app.clone(), frame::frame)).call(request, app).await
+    let missing = ApiError::new(Code::NotFound, "there is no page at this address");
+    frame::around(app, request, |_| std::future::ready(missing.into_response())).await
 }
 
 fn page(template: &impl Template) -> Reply {

@@ -119,8 +119,9 @@ fn send<'a>(
         .map(|(name, value)| format!("{name}: {value}\r\n"))
         .collect();
     let length = body.len();
-    let head =
-        format!("{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}content-length: {length}\r\n\r\n");
+    let head = format!(
+        "{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}content-length: {length}\r\n\r\n"
+    );
     let mut stream = TcpStream::connect(host)?;
     stream.write_all(&[head.as_bytes(), body].concat())?;
     Ok(stream)

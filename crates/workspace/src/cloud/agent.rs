@@ -22,6 +22,8 @@ pub(super) struct Record {
     pub build: Option<String>,
     pub layout: Layout,
     pub checkouts: Vec<Checkout>,
+    /// The commit that a later run asked for. It asks again if it is resumed after a push.
+    pub ordered: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

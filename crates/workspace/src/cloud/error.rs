@@ -99,7 +99,10 @@ impl CloudError {
             }
             Self::ImageRefused { environment, .. } => {
                 let table = format!("[environments.{environment}.images]");
-                return Some(format!("An admin can set `allow` under {table} (docs/images.md)."));
+                return Some(format!(
+                    "An admin can set `allow = \"build\"` under {table}. That is not the default \
+                     with VMs or for a server that runs as root (docs/images.md)."
+                ));
             }
             Self::Moved { branch, .. } => {
                 return Some(format!("Merge the two, or ask the agent to merge origin/{branch}."));

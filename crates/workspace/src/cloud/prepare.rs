@@ -41,7 +41,8 @@ impl Order<'_> {
     fn is_met_by(&self, record: &Record) -> bool {
         let Some(first) = record.checkouts.first() else { return self.spec.repos.is_empty() };
         let pushed = first.pushed.as_ref().map(|pushed| pushed.remote.as_str());
-        self.head.is_none() || [first.head.as_deref(), pushed].contains(&self.head)
+        let known = [first.head.as_deref(), record.ordered.as_deref(), pushed];
+        self.head.is_none() || known.contains(&self.head)
     }
 
     pub(super) fn branch(&self) -> String {
@@ -63,6 +64,10 @@ impl Workspaces {
             (order.report)("Restoring the workspace from its snapshot".into());
         }
         let machine = self.reopen(&folder, &mut record, order.environment).await?;
+        if order.head.is_some() && record.ordered.as_deref() != order.head {
+            record.ordered = order.head.map(str::to_owned);
+            folder.write(&record)?;
+        }
         let policies = record.checkouts.iter().map(|checkout| self.policy_of(&folder, checkout));
         let repository = repository(&record.checkouts, try_join_all(policies).await?);
         let (services, _) = self.read_services(&order, &repository, &record.checkouts).await?;
@@ -118,7 +123,7 @@ impl Workspaces {
             let workspace = machine.folder("".as_ref())?;
             blocking(move || artifacts::put_back(&kept, &workspace)).await?;
         }
-        let record = Record { build: Some(build.id), layout, checkouts };
+        let record = Record { build: Some(build.id), layout, ordered: None, checkouts };
         folder.write(&record)?;
         services.warnings.extend(contents.warnings);
         Ok(Workspace::new(self.clone(), folder, record, machine, repository, services))

@@ -14,6 +14,7 @@ const BASE: &str = r#"FROM scratch
 COPY busybox /bin/
 RUN ["/bin/busybox", "--install", "-s", "/bin"]
 "#;
+const ALLOWED: &str = "[environments.default.images]\nallow = \"build\"";
 const BUILDING: &str = "Building the image";
 const SECRET: &str = "a-secret-of-the-build";
 
@@ -27,11 +28,14 @@ fn shop(world: &World, mut settings: Value, steps: &str) -> Remote {
     world.remote("shop", &files)
 }
 
+fn building(settings: &str) -> World {
+    World::with(&format!("{settings}\n{ALLOWED}"))
+}
+
 /// A world for each builder that can be confined. `settings` goes on from the `images` table.
 fn worlds(settings: &str) -> [World; 2] {
-    ["buildah", "podman"].map(|builder| {
-        World::with(&format!("[environments.default.images]\nbuilder = {builder:?}\n{settings}"))
-    })
+    ["buildah", "podman"]
+        .map(|builder| World::with(&format!("{ALLOWED}\nbuilder = {builder:?}\n{settings}")))
 }
 
 async fn log_of(world: &World, agent: &str) -> String {
@@ -67,7 +71,7 @@ async fn an_image_is_built_once_for_each_change_of_what_goes_into_it() {
 #[tokio::test]
 #[ignore = "needs buildah, podman and BusyBox"]
 async fn install_changes_the_system_for_all_and_an_agent_only_for_itself() {
-    let mut world = World::with("snapshot_after = \"1s\"");
+    let mut world = building("snapshot_after = \"1s\"");
     let steps = "RUN mkdir -p /home/dev /opt; echo theirs > /home/dev/.rc; \\\n \
                  echo dev:x:1000:1000::/home/dev:/bin/sh > /etc/passwd\n\
                  RUN mkdir /usr; mv /bin /usr; /usr/bin/busybox ln -s usr/bin /bin\nUSER dev";
@@ -93,7 +97,7 @@ async fn install_changes_the_system_for_all_and_an_agent_only_for_itself() {
 #[tokio::test]
 #[ignore = "needs buildah, podman and BusyBox"]
 async fn a_broken_dockerfile_fails_the_run_unless_an_earlier_image_can_stand_in() {
-    let world = World::new();
+    let world = building("");
     let remote = shop(&world, json!({}), "RUN echo no such package; exit 3");
     let refusal = world.refusal("a", &remote.spec()).await;
     assert_contains(&refusal, "the image could not be made: buildah failed");
@@ -131,7 +135,7 @@ async fn a_broken_dockerfile_fails_the_run_unless_an_earlier_image_can_stand_in(
 #[tokio::test]
 #[ignore = "needs buildah, podman and BusyBox"]
 async fn a_build_that_never_ends_gives_way_to_an_earlier_image() {
-    let world = World::with("setup_timeout = \"2s\"");
+    let world = building("setup_timeout = \"2s\"");
     let remote = shop(&world, json!({}), "");
     world.prepare("a", &remote.spec()).await;
     remote.push("main", &dockerfile("RUN sleep 900"));
@@ -215,7 +219,7 @@ async fn a_build_neither_reads_nor_writes_the_hosts_files() {
 #[tokio::test]
 #[ignore = "needs buildah, podman and BusyBox"]
 async fn side_by_side_repositories_share_the_first_ones_image() {
-    let world = World::new();
+    let world = building("");
     let first = shop(&world, json!({}), "RUN echo shop > /made");
     let second = world.remote("docs", &environment_json(json!({"image": "localhost/other"})));
     let workspace = world.prepare("a", &spec(&[&first.url, &second.url])).await;

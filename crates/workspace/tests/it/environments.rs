@@ -164,9 +164,9 @@ async fn an_image_that_cannot_be_asked_for_is_refused_before_any_builder_runs() 
     for (settings, file, expected) in [
         (String::new(), json!({"image": "--help"}), "is not the name of an image"),
         (String::new(), json!({"image": "dir:/srv/image"}), "is not the name of an image"),
-        (String::new(), json!({"build": {"dockerfile": "Missing"}}), "not in the repository"),
-        (String::new(), json!({"build": {"dockerfile": "Linked"}}), "not in the repository"),
-        (String::new(), json!({"build": {"dockerfile": "../../x"}}), "outside the repository"),
+        (only("build"), json!({"build": {"dockerfile": "Missing"}}), "not in the repository"),
+        (only("build"), json!({"build": {"dockerfile": "Linked"}}), "not in the repository"),
+        (only("build"), json!({"build": {"dockerfile": "../../x"}}), "outside the repository"),
         (only("none"), json!({"image": "base"}), "does not allow `image`"),
         (only("pull"), inline.clone(), "does not allow `build`"),
         ("[environments.default]\nisolation = \"vm\"".into(), inline, "does not allow `build`"),
@@ -175,4 +175,11 @@ async fn an_image_that_cannot_be_asked_for_is_refused_before_any_builder_runs() 
         remote.push("main", &format!("{}date +%N > changed", environment_json(file)));
         assert_contains(&world.refusal("a", &remote.spec()).await, expected);
     }
+
+    world.restart("home", "");
+    let missing = json!({"build": {"dockerfile": "Missing"}});
+    remote.push("main", &environment_json(missing));
+    let is_root = rustix::process::geteuid().is_root();
+    let expected = if is_root { "does not allow `build`" } else { "not in the repository" };
+    assert_contains(&world.refusal("a", &remote.spec()).await, expected);
 }

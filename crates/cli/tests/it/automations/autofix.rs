@@ -463,3 +463,29 @@ fn a_test_run_with_a_past_failure_starts_no_real_fix() {
     assert_eq!(team.fixes("fixer", 4).agent, first.agent);
     assert_contains(&team.last_prompt(), "follow-up 1 of");
 }
+
+#[test]
+fn a_bot_that_is_killed_after_its_second_push_to_a_pull_request_goes_on_from_that_push() {
+    let latch = Latch::default();
+    let held = latch.clone();
+    let model = ScriptedModel::respond_with(move |request| match request.tool_results().len() {
+        4 if request.user_texts().len() == 2 => {
+            Step::shell("echo last >> README.md").held_until(&held)
+        }
+        5 => Step::call("push_to_pr", json!({"message": "Finish"})),
+        _ => work(request),
+    });
+    let mut team = Team::with(model, "");
+    team.bot("mender", pusher());
+    team.open_by_alice();
+    team.repo.comment(1, "alice", "@drover say more").send();
+    team.fixes("mender", 1);
+    team.repo.comment(1, "alice", "@drover and more").send();
+    team.model.wait_for_requests(6);
+    team.restart();
+    latch.open();
+
+    team.fixes("mender", 2);
+    assert_eq!(team.repo.file("fix", "README.md").unwrap(), "# Shop\nmore\nmore\nlast\n");
+    assert_eq!(team.repo.branches().len(), 2);
+}

@@ -2,11 +2,11 @@
 
 mod agents;
 mod automations;
-mod e2e_computer;
 mod demo;
+mod e2e_computer;
 mod e2e_dashboard;
-mod previews;
 mod playground;
+mod previews;
 mod settings;
 mod sign_in;
 mod single_sign_on;

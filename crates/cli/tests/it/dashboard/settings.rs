@@ -228,7 +228,8 @@ fn accounts_are_linked_by_token_and_by_code() {
 
 #[test]
 fn an_environment_shows_its_isolation_and_images() {
-    let tables = "[environments.far]\nisolation = \"vm\"\nvm = { cpus = 3, kvm = false }\n\
+    let tables = "[environments.default]\nimages.allow = \"build\"\n\
+                  [environments.far]\nisolation = \"vm\"\nvm = { cpus = 3, kvm = false }\n\
                   images = { builder = \"podman\", local = [\"localhost/base:12\"] }";
     let mut server = Server::stopped(Fixture::new([]), tables);
     server.restart();

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::asking;
 use crate::support::{Fixture, Remote, Server, Started, assert_contains, wait_until};
 
-const LISTED: &str = "[environments.default.images]\nlocal = [\"localhost/base\"]\n";
+const LISTED: &str =
+    "[environments.default.images]\nallow = \"build\"\nlocal = [\"localhost/base\"]\n";
 /// So that a builder which looks for a missing image gets no further than the proxy.
 const CLOSED: &str = "[environments.default.network]\nmode = \"allowlist\"\nallow = []\n";
 
@@ -177,7 +178,7 @@ fn an_image_without_chromium_has_no_browser_whatever_the_host_has() {
 #[test]
 #[ignore = "needs podman"]
 fn docker_is_used_only_where_an_admin_has_chosen_it() {
-    let mut server = Server::stopped(Fixture::new([]), "");
+    let mut server = Server::stopped(Fixture::new([]), LISTED);
     only_on_path(&mut server, &[("docker", "podman")]);
     server.restart();
     let remote = asking_for(&server, "shop", building("FROM scratch"));

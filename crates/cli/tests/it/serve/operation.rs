@@ -20,7 +20,10 @@ fn only_the_first_start_prints_the_admins_key() {
     server.restart();
     server.client(key).get("/v1/users").is(200);
     let url = server.url.clone();
-    assert_eq!(server.stop().exits(0).stdout, format!("Listening on {url}\n"));
+    assert_eq!(
+        server.stop().exits(0).stdout,
+        format!("Listening on {url}\nThe dashboard is at {url}\n")
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! One of a folder's tools, as the gate sees it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use drover_agent::{Action, CallContext, Halt, Tool, ToolError};
@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 
 use super::shelf::script_path;
 use super::{Code, ToolCaller};
+
+use crate::lock;
 
 const MAX_SCRIPT_OUTPUT_BYTES: usize = 1 << 20;
 const MAX_IMAGES: usize = 16;
@@ -36,7 +38,7 @@ impl Callbacks for Watched {
     }
 
     fn refused(&self, host: &str, port: u16) {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner).push((host.to_owned(), port));
+        lock(&self.refused).push((host.to_owned(), port));
     }
 }
 
@@ -135,7 +137,7 @@ impl FolderTool {
         let outcome = host.call_tool(call, watched.clone()).await;
 
         // The usual process also serves other runs, whose refusals are not this one's.
-        let refused = watched.refused.lock().unwrap_or_else(PoisonError::into_inner).split_off(0);
+        let refused = lock(&watched.refused).split_off(0);
         for (host, port) in refused.into_iter().filter(|_| is_isolated) {
             let reason = format!(
                 "`{}` tried to reach {host}:{port}. While writes are captured, only a tool with \

@@ -97,14 +97,14 @@ fn the_mouse_and_the_keyboard_reach_the_browsers_window() {
         serve_site(),
         open("pad.html", "textbox \"Pad\""),
         computer(json!({"action": "click", "x": 600, "y": 500}), "1280 by 800"),
-        computer(json!({"action": "type", "text": "--help; $(no) x"}), "The screen"),
+        computer(json!({"action": "type", "text": "--help; $(no) Üëx"}), "The screen"),
         computer(json!({"action": "press", "key": "Backspace"}), "The screen"),
         computer(json!({"action": "press", "key": "+"}), "The screen"),
         computer(json!({"action": "scroll", "x": 600, "y": 500, "dy": 2}), "The screen"),
         computer(json!({"action": "drag", "x": 9, "y": 500, "to_x": 90, "to_y": 600}), "screen"),
         computer(json!({"action": "click", "x": 1280, "y": 0}), "off the screen"),
         computer(json!({"action": "stop_recording"}), "Nothing is being recorded"),
-        browser(json!({"action": "read"}), "value=\"--help; $(no) +\""),
+        browser(json!({"action": "read"}), "value=\"--help; $(no) Üë+\""),
         shell("DISPLAY=:0 xdotool getactivewindow getwindowname", "Pad"),
     ];
     let fixture = play(&moves);
