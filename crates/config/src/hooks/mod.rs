@@ -67,6 +67,10 @@ pub enum Subject<'a> {
 }
 
 impl Hook {
+    pub fn matcher(&self) -> Option<&str> {
+        self.matcher.as_ref().map(Regex::as_str)
+    }
+
     pub fn matches(&self, event: HookEvent, subject: Subject<'_>) -> bool {
         if event != self.event {
             return false;

@@ -207,7 +207,7 @@ fn either_address_of_a_forge_follows_from_the_other() {
     ] {
         let [token, secret] =
             ["TOKEN", "WEBHOOK_SECRET"].map(|it| format!("{}_{it}", name.to_uppercase()));
-        let config = load(&format!("[{name}]\n{keys}"), &[(&token, "its-token")]).unwrap();
+        let config = load(format!("[{name}]\n{keys}"), &[(&token, "its-token")]).unwrap();
         let forge = config.forge(name).unwrap();
         assert_eq!((&*forge.api_url, &*forge.git_url), (api, git));
         assert!(config.secret_vars().contains(&token) && config.secret_vars().contains(&secret));

@@ -60,6 +60,9 @@ impl Workspaces {
         let Some(mut record) = folder.record()?.filter(|record| order.is_met_by(record)) else {
             return self.create(&order, folder).await;
         };
+        if self.was_rewound(&order, &record).await? {
+            return self.create(&order, folder).await;
+        }
         if folder.snapshot().exists() {
             (order.report)("Restoring the workspace from its snapshot".into());
         }
@@ -72,6 +75,19 @@ impl Workspaces {
         let repository = repository(&record.checkouts, try_join_all(policies).await?);
         let (services, _) = self.read_services(&order, &repository, &record.checkouts).await?;
         Ok(Workspace::new(self.clone(), folder, record, machine, repository, services))
+    }
+
+    /// Whether somebody has taken the agent's commits off its branch. Its next push would restore them.
+    async fn was_rewound(&self, order: &Order<'_>, record: &Record) -> Result<bool> {
+        let Some((first, head)) = record.checkouts.first().zip(order.head) else {
+            return Ok(false);
+        };
+        match first.url.as_ref().zip(first.pushed.as_ref()) {
+            Some((url, pushed)) if pushed.remote != head && pushed.branch == first.branch => {
+                Ok(self.head_of(url, &pushed.branch).await?.is_some_and(|now| now == head))
+            }
+            _ => Ok(false),
+        }
     }
 
     async fn create(&self, order: &Order<'_>, folder: AgentFolder) -> Result<Workspace> {

@@ -258,3 +258,18 @@ async fn agents_that_start_together_share_one_fetch() {
     // The first agent's look at the refs, the others', and the fetch.
     assert_eq!(visits.len(), 3);
 }
+
+#[tokio::test]
+async fn commits_that_a_person_took_off_the_branch_are_not_pushed_again() {
+    let mut world = World::new();
+    let remote = world.remote("shop", "");
+    let start = remote.push("topic", "echo 1 > file");
+    let mut request = remote.spec_at("topic");
+    (request.work_on_current_branch, world.head) = (true, Some(start.clone()));
+    world.work("a", &request, "echo leaked > unwanted").await;
+    assert_eq!(world.look("a", &request, "cat unwanted").await, "leaked");
+
+    remote.git(&format!("update-ref refs/heads/topic {start}"));
+    world.work("a", &request, "echo 2 > file").await;
+    assert_eq!(remote.git(&format!("diff --name-only {start} topic")), "file");
+}

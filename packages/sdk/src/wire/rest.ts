@@ -339,7 +339,7 @@ export interface ErrorDetail {
   help?: string;
   message: string;
   /**
-   * For a definition that is refused.
+   * What is wrong with which field, where that is known.
    */
   problems?: FieldProblem[];
 }

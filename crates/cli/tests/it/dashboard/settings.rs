@@ -14,7 +14,7 @@ const MARKUP: &str = "<img src=x onerror=alert(1)>";
 pub(super) fn furnished(hub: &GitHub, slack: &Slack) -> Server {
     let fixture = Fixture::new([Step::text("ready")]);
     let team = fixture.root.join("team");
-    let hooks = json!({"version": 1, "hooks": {"beforeShellExecution": [{"command": "./audit"}]}});
+    let hooks = json!({"version": 1, "hooks": {"beforeShellExecution": [{"command": "./audit", "matcher": "^deploy"}]}});
     fixture.write(team.join("hooks.json"), hooks.to_string());
     let lists = json!({"permissions": {"allow": ["Shell(ls)"], "deny": ["Shell(git push)"]}});
     fixture.write(team.join("cli.json"), lists.to_string());
@@ -163,8 +163,14 @@ fn what_files_say_is_shown_with_its_place() {
     let server = furnished(&hub, &slack);
     let admin = Visitor::admin(&server);
     let policy = admin.page("/settings/policy");
-    for text in ["*.example.org", "Shell(git push)", "./audit", "team/hooks.json:1", "config.toml"]
-    {
+    for text in [
+        "*.example.org",
+        "Shell(git push)",
+        "./audit",
+        "^deploy",
+        "team/hooks.json:1",
+        "config.toml",
+    ] {
         assert_contains(&policy, text);
     }
     server.write(server.root.join("team/cli.json"), "{");
