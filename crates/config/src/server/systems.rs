@@ -33,14 +33,20 @@ pub struct ImageSettings {
     pub auth_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ImageUse {
     None,
     /// Only `image`, for which nothing of the repository's runs on the host's kernel.
     Pull,
-    #[default]
     Build,
+}
+
+impl Default for ImageUse {
+    /// Under root, a Dockerfile's steps would run as the machine's root.
+    fn default() -> Self {
+        if rustix::process::geteuid().is_root() { Self::Pull } else { Self::Build }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -91,9 +97,7 @@ impl ImageSettings {
         has_vms: bool,
         reading: &mut Reading<'_>,
     ) -> Result<Self, ConfigError> {
-        // A Dockerfile's steps would run on the host's kernel, or as its root.
-        let is_risky = has_vms || rustix::process::geteuid().is_root();
-        let allow = if is_risky { ImageUse::Pull } else { ImageUse::Build };
+        let allow = if has_vms { ImageUse::Pull } else { ImageUse::default() };
         let Some(mut table) = environment.take_table("images")? else {
             return Ok(Self { allow, ..Self::default() });
         };

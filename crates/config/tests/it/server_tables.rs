@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_config::{AutomationSettings, DiskChoice, LogFormat, NetworkMode};
+use drover_config::{AutomationSettings, DiskChoice, ImageUse, LogFormat, NetworkMode};
 
 use crate::project::assert_has;
 use crate::{explain, load};
@@ -218,4 +218,14 @@ fn either_address_of_a_forge_follows_from_the_other() {
     for table in ["[gitea]", "[gitlab]\napi_url = 'https://a.test/other'"] {
         assert_has(&explain(load(table, &[])), &["git_url"]);
     }
+}
+
+#[test]
+fn a_server_that_runs_as_root_builds_images_only_where_an_admin_says_so() {
+    let allowed = |file: &str| load(file, &[]).unwrap().environment(None).unwrap().images.allow;
+    let is_root = rustix::process::geteuid().is_root();
+    for file in ["", "[environments.default]", "[environments.default.images]\nlocal = []"] {
+        assert_eq!(allowed(file), if is_root { ImageUse::Pull } else { ImageUse::Build }, "{file}");
+    }
+    assert_eq!(allowed("[environments.default.images]\nallow = \"build\""), ImageUse::Build);
 }

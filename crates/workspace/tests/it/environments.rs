@@ -175,11 +175,4 @@ async fn an_image_that_cannot_be_asked_for_is_refused_before_any_builder_runs() 
         remote.push("main", &format!("{}date +%N > changed", environment_json(file)));
         assert_contains(&world.refusal("a", &remote.spec()).await, expected);
     }
-
-    world.restart("home", "");
-    let missing = json!({"build": {"dockerfile": "Missing"}});
-    remote.push("main", &environment_json(missing));
-    let is_root = rustix::process::geteuid().is_root();
-    let expected = if is_root { "does not allow `build`" } else { "not in the repository" };
-    assert_contains(&world.refusal("a", &remote.spec()).await, expected);
 }
