@@ -59,7 +59,7 @@ const SUITES: &[Suite] = &[
     },
     Suite {
         name: "gitea",
-        when: When::Quick,
+        when: When::All,
         programs: &[Program::Conda("gitea=1.25")],
         variable: None,
     },
