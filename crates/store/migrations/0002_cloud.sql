@@ -21,9 +21,9 @@ UPDATE runs SET
     updated_at = COALESCE(ended_at, created_at),
     first_seq = COALESCE(
         (SELECT MIN(seq) FROM events WHERE agent_id = runs.agent_id AND run_id = runs.id), 0),
-    outcome = (SELECT body -> '$.outcome' FROM events
+    outcome = (SELECT body -> 'outcome' FROM events
                WHERE agent_id = runs.agent_id AND run_id = runs.id
-                 AND body ->> '$.type' = 'run_ended');
+                 AND body ->> 'type' = 'run_ended');
 
 CREATE TABLE pull_requests (
     url      TEXT NOT NULL,

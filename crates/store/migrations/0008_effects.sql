@@ -1,7 +1,7 @@
 -- Writes to the outside world. They outlive their agent, so that deleting one loses none.
 CREATE TABLE effects (
     tag        TEXT PRIMARY KEY,
-    position   BIGINT NOT NULL UNIQUE,
+    position   BIGINT NOT NULL,
     run_id     TEXT NOT NULL,
     agent_id   TEXT NOT NULL,
     owner      BIGINT NOT NULL,
@@ -21,6 +21,7 @@ CREATE TABLE effects (
     due_at     BIGINT NOT NULL
 );
 
+CREATE INDEX effects_by_position ON effects (position);
 CREATE INDEX effects_by_run ON effects (run_id);
 CREATE INDEX effects_by_lane ON effects (lane, position);
 CREATE INDEX effects_by_state ON effects (state, lane, position);

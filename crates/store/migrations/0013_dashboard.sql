@@ -5,10 +5,19 @@ ALTER TABLE bot_revisions ADD COLUMN folder_commit TEXT;
 
 -- The words by which a server's agent is searched, and the facets by which it is filtered. A row's
 -- id is its agent's `created_at`, so that any mix of them is read newest first, a page at a time.
+-- SQLite only
 -- Each prefix has an index, or a search would first gather every agent that it matches.
 CREATE VIRTUAL TABLE agent_index USING fts5(
     words, facets, detail = column, columnsize = 0, prefix = '2 3 4 5 6 7 8'
 );
+-- PostgreSQL only
+CREATE TABLE agent_index (
+    rowid  BIGINT PRIMARY KEY,
+    tokens TEXT[] NOT NULL DEFAULT '{}'
+);
+
+CREATE INDEX agent_index_by_token ON agent_index USING gin (tokens);
+-- Both
 
 ALTER TABLE runs ADD COLUMN agent_bot TEXT;
 UPDATE runs SET agent_bot = (SELECT bot FROM agents WHERE id = agent_id);
@@ -65,6 +74,7 @@ SELECT created_at / 86400000000 * 86400000000, owner, COALESCE(bot, ''), source,
        SUM(reasoning_tokens), SUM(cost_usd), SUM(unpriced_calls)
 FROM (SELECT * FROM past_usage UNION ALL SELECT * FROM run_usage
       WHERE (agent_id, created_at) NOT IN (SELECT agent_id, created_at FROM runs WHERE ended_at IS NULL))
+    AS used
 GROUP BY 1, 2, 3, 4, 5;
 
 DROP TABLE past_usage;

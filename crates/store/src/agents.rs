@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use drover_protocol::{AgentId, RunId, Source, Spend};
 use jiff::Timestamp;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use crate::cloud::read_cloud;
 use crate::columns::{if_taken, now, read_json, read_spend, read_time};
+use crate::sql::{self, Row};
 use crate::{Cloud, Cursor, RunStatus, Store, StoreError, Writing};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +59,7 @@ pub(crate) use select_agents;
 
 impl Store {
     pub async fn agent(&self, id: &AgentId) -> Result<AgentRecord, StoreError> {
-        let query = sqlx::query(select_agents!("WHERE id = $1")).bind(id.as_str());
+        let query = sql::query(select_agents!("WHERE id = $1")).bind(id.as_str());
         match query.fetch_optional(&self.pool).await? {
             Some(row) => read_agent(&row),
             None => Err(StoreError::NoSuchAgent(id.to_string())),
@@ -75,7 +74,7 @@ impl Store {
         }
         for start in [typed.to_owned(), format!("{}{typed}", AgentId::PREFIX)] {
             let ids: Vec<String> =
-                sqlx::query_scalar("SELECT id FROM agents WHERE id >= $1 ORDER BY id LIMIT 2")
+                sql::query_scalar("SELECT id FROM agents WHERE id >= $1 ORDER BY id LIMIT 2")
                     .bind(&start)
                     .fetch_all(&self.pool)
                     .await?;
@@ -102,37 +101,42 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<(AgentRecord, bool)>, StoreError> {
         let (at, id) = Cursor::bounds(before);
-        let query = sqlx::query(select_agents!(
+        let query = sql::query(select_agents!(
             "WHERE workspace = $1 AND (created_at, id) < ($2, $3) AND ($4 OR archived_at IS NULL)
              ORDER BY created_at DESC, id DESC LIMIT $5",
             "agent.created_at DESC, agent.id DESC"
         ));
         let query = query.bind(workspace.to_string_lossy().into_owned()).bind(at).bind(id);
         let rows = query.bind(include_archived).bind(limit).fetch_all(&self.pool).await?;
-        let read = |row: &SqliteRow| {
+        let read = |row: &Row| {
             Ok((read_agent(row)?, row.try_get::<Option<i64>, _>("archived_at")?.is_some()))
         };
         rows.iter().map(read).collect()
     }
 
     pub async fn is_archived(&self, id: &AgentId) -> Result<bool, StoreError> {
-        let query = sqlx::query_scalar("SELECT archived_at IS NOT NULL FROM agents WHERE id = $1");
+        let query = sql::query_scalar("SELECT archived_at IS NOT NULL FROM agents WHERE id = $1");
         Ok(query.bind(id.as_str()).fetch_optional(&self.pool).await?.unwrap_or(false))
     }
 
-    /// The agents of one workspace or of all, the most recently used first.
+    /// The agents of one workspace or of all, the most recently used first. Those that have moved
+    /// to a cluster are left out.
     pub async fn agents(
         &self,
         workspace: Option<&Path>,
         limit: u32,
     ) -> Result<Vec<AgentRecord>, StoreError> {
         let query = match workspace {
-            None => sqlx::query(select_agents!("ORDER BY updated_at DESC LIMIT $1")).bind(limit),
-            Some(workspace) => sqlx::query(select_agents!(
-                "WHERE workspace = $2 ORDER BY updated_at DESC LIMIT $1"
+            None => sql::query(select_agents!(
+                "WHERE owner IS NULL OR NOT EXISTS (SELECT 1 FROM departure)
+                 ORDER BY updated_at DESC LIMIT $1"
             ))
-            .bind(limit)
-            .bind(workspace.to_string_lossy().into_owned()),
+            .bind(limit),
+            Some(workspace) => {
+                sql::query(select_agents!("WHERE workspace = $2 ORDER BY updated_at DESC LIMIT $1"))
+                    .bind(limit)
+                    .bind(workspace.to_string_lossy().into_owned())
+            }
         };
         query.fetch_all(&self.pool).await?.iter().map(read_agent).collect()
     }
@@ -145,7 +149,7 @@ pub(crate) async fn insert(
     name: &str,
     workspace: &str,
 ) -> Result<(), StoreError> {
-    sqlx::query(
+    sql::query(
         "INSERT INTO agents (id, name, workspace, model, latest_run_id, created_at, updated_at)
          VALUES ($1, $2, $3, '', '', $4, $4)",
     )
@@ -159,7 +163,7 @@ pub(crate) async fn insert(
     Ok(())
 }
 
-pub(crate) fn read_agent(row: &SqliteRow) -> Result<AgentRecord, StoreError> {
+pub(crate) fn read_agent(row: &Row) -> Result<AgentRecord, StoreError> {
     Ok(AgentRecord {
         id: AgentId::new(row.try_get::<String, _>("id")?),
         name: row.try_get("name")?,

@@ -1,13 +1,20 @@
-//! Lets the appends that wait for the database at the same time share one transaction.
+//! Appends to a log. On SQLite, those that wait for the database at the same time share one
+//! transaction. On PostgreSQL each has its own, and outlasts an outage.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use drover_protocol::{CallId, Event, EventBody};
 use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
 
+use crate::sql::Scope;
 use crate::{Lease, Store, StoreError, events};
 
 const MOST_AT_ONCE: usize = 64;
+const LONGEST_OUTAGE: Duration = Duration::from_mins(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// `None` while nothing is writing.
 #[derive(Clone, Debug, Default)]
@@ -23,15 +30,19 @@ struct Append {
 }
 
 impl Store {
-    /// Stores all of `bodies` or none, unless the lease has lapsed.
+    /// Stores all of `bodies` or none, unless the lease has lapsed. If PostgreSQL is away it waits
+    /// for some minutes, so that a working run loses nothing.
     pub async fn append(
         &self,
         lease: &Lease,
         parent_call: Option<&CallId>,
         bodies: Vec<EventBody>,
     ) -> Result<Vec<Event>, StoreError> {
+        let Some(pool) = self.pool.sqlite() else {
+            return Box::pin(self.append_through_outages(lease, parent_call, bodies)).await;
+        };
         // Only where it would have to wait anyway.
-        if self.pool.num_idle() == 0
+        if pool.num_idle() == 0
             && let Ok(events) = self.join_others(lease, parent_call, bodies.clone()).await
         {
             return Ok(events);
@@ -40,6 +51,41 @@ impl Store {
         let events = events::append(&mut transaction, lease, parent_call, bodies).await?;
         transaction.commit().await?;
         Ok(events)
+    }
+
+    async fn append_through_outages(
+        &self,
+        lease: &Lease,
+        parent_call: Option<&CallId>,
+        bodies: Vec<EventBody>,
+    ) -> Result<Vec<Event>, StoreError> {
+        // Of the last try that got as far as its commit.
+        let mut in_doubt: Option<Vec<Event>> = None;
+        let (deadline, mut pause) = (Instant::now() + LONGEST_OUTAGE, FIRST_PAUSE);
+        loop {
+            let one_try = async {
+                // The lock comes only once the earlier try has been committed or rolled back.
+                let mut transaction = self.write_in(&[Scope::Agent(&lease.agent_id)]).await?;
+                if let Some(events) = &in_doubt
+                    && events::are_stored(&mut transaction, &lease.agent_id, events).await?
+                {
+                    return Ok(());
+                }
+                let events = events::append(&mut transaction, lease, parent_call, bodies.clone());
+                in_doubt = Some(events.await?);
+                Ok::<_, StoreError>(transaction.commit().await?)
+            };
+            match one_try.await {
+                Err(error) if error.is_unavailable() && Instant::now() < deadline => {
+                    if pause == FIRST_PAUSE {
+                        tracing::warn!(run = %lease.run_id, "a run waits, because {error}");
+                    }
+                    sleep(pause).await;
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                }
+                done => return done.map(|()| in_doubt.unwrap_or_default()),
+            }
+        }
     }
 
     fn join_others(

@@ -2,10 +2,9 @@
 
 use drover_protocol::{AgentId, ApprovalId, Decision, Question, RunId, UserId};
 use jiff::Timestamp;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use crate::columns::{now, read_json, read_time, to_json};
+use crate::sql::{self, Row, Scope};
 use crate::{Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +25,8 @@ impl Store {
         question: &Question,
         expires_at: Timestamp,
     ) -> Result<Option<Decision>, StoreError> {
-        sqlx::query(
+        let mut transaction = self.write_on_run(run).await?;
+        sql::query(
             "INSERT INTO approvals (id, agent_id, run_id, question, created_at, expires_at)
              SELECT $1, agent_id, id, $3, $4, $5 FROM runs WHERE id = $2 ON CONFLICT DO NOTHING",
         )
@@ -35,13 +35,14 @@ impl Store {
         .bind(to_json(question)?)
         .bind(now().as_microsecond())
         .bind(expires_at.as_microsecond())
-        .execute(&self.pool)
+        .execute(&mut *transaction)
         .await?;
+        transaction.commit().await?;
         Ok(self.approval(&question.id).await?.decision)
     }
 
     pub async fn approval(&self, id: &ApprovalId) -> Result<ApprovalRecord, StoreError> {
-        let query = sqlx::query("SELECT * FROM approvals WHERE id = $1").bind(id.as_str());
+        let query = sql::query("SELECT * FROM approvals WHERE id = $1").bind(id.as_str());
         let row = query.fetch_optional(&self.pool).await?;
         read_approval(&row.ok_or_else(|| StoreError::NoSuchApproval(id.clone()))?)
     }
@@ -51,7 +52,7 @@ impl Store {
         &self,
         owner: Option<UserId>,
     ) -> Result<Vec<ApprovalRecord>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT approvals.* FROM approvals JOIN agents ON agents.id = agent_id
              WHERE decision IS NULL AND ($1 IS NULL OR owner = $1) ORDER BY expires_at",
         );
@@ -66,8 +67,9 @@ impl Store {
         id: &ApprovalId,
         decision: &Decision,
     ) -> Result<ApprovalRecord, StoreError> {
-        let mut transaction = self.write().await?;
-        let row = sqlx::query(
+        let agent = self.approval(id).await?.agent_id;
+        let mut transaction = self.write_in(&[Scope::Agent(&agent)]).await?;
+        let row = sql::query(
             "UPDATE approvals SET decision = COALESCE(decision, $2) WHERE id = $1 RETURNING *",
         )
         .bind(id.as_str())
@@ -75,7 +77,7 @@ impl Store {
         .fetch_optional(&mut *transaction)
         .await?;
         let approval = read_approval(&row.ok_or_else(|| StoreError::NoSuchApproval(id.clone()))?)?;
-        sqlx::query(
+        sql::query(
             "UPDATE runs SET status = 'queued', updated_at = $2 WHERE id = $1 AND status = 'waiting'
                AND NOT EXISTS (SELECT 1 FROM approvals WHERE run_id = $1 AND decision IS NULL)",
         )
@@ -88,7 +90,7 @@ impl Store {
     }
 }
 
-fn read_approval(row: &SqliteRow) -> Result<ApprovalRecord, StoreError> {
+fn read_approval(row: &Row) -> Result<ApprovalRecord, StoreError> {
     Ok(ApprovalRecord {
         agent_id: AgentId::new(row.try_get::<String, _>("agent_id")?),
         run_id: RunId::new(row.try_get::<String, _>("run_id")?),

@@ -2,10 +2,9 @@
 
 use drover_protocol::{AgentId, Autofix, Branch, Event, UserId};
 use jiff::Timestamp;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
-use crate::columns::{count, read_json, read_time, to_json};
+use crate::columns::{count, read_json, read_time, short, to_json};
+use crate::sql::{self, Row};
 use crate::{Store, StoreError, Writing};
 
 /// An agent's last push to a branch.
@@ -34,12 +33,13 @@ pub struct AutofixSwitch {
 impl Store {
     /// To a branch of this name in any repository, the latest first.
     pub async fn pushes_to(&self, branch: &str) -> Result<Vec<Push>, StoreError> {
-        let query = sqlx::query("SELECT * FROM pushes WHERE branch = $1 ORDER BY pushed_at DESC");
-        query.bind(branch).fetch_all(&self.pool).await?.iter().map(read_push).collect()
+        let query = sql::query("SELECT * FROM pushes WHERE branch = $1 ORDER BY pushed_at DESC");
+        query.bind(short(branch)).fetch_all(&self.pool).await?.iter().map(read_push).collect()
     }
 
     pub async fn autofix_switch(&self, topic: &str) -> Result<Option<AutofixSwitch>, StoreError> {
-        let query = sqlx::query("SELECT * FROM autofix_switches WHERE topic = $1").bind(topic);
+        let query =
+            sql::query("SELECT * FROM autofix_switches WHERE topic = $1").bind(short(topic));
         query.fetch_optional(&self.pool).await?.as_ref().map(read_switch).transpose()
     }
 
@@ -49,22 +49,23 @@ impl Store {
         topic: &str,
         switch: &AutofixSwitch,
     ) -> Result<bool, StoreError> {
-        let upsert = sqlx::query(
+        let upsert = sql::query(
             "INSERT INTO autofix_switches VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (topic) DO UPDATE
              SET is_on = $2, comment = $3, head = $4, user_id = $5, switched_at = $6
              WHERE autofix_switches.comment < $3",
         );
-        let upsert = upsert.bind(topic).bind(switch.is_on).bind(switch.comment).bind(&switch.head);
+        let upsert =
+            upsert.bind(short(topic)).bind(switch.is_on).bind(switch.comment).bind(&switch.head);
         let upsert = upsert.bind(switch.user.map(|user| user.0)).bind(switch.at.as_microsecond());
-        upsert.execute(&self.pool).await?;
+        self.change(upsert).await?;
         Ok(self.autofix_switch(topic).await?.is_some_and(|it| it.comment == switch.comment))
     }
 
     /// The follow-ups that a pull request has had, the oldest first.
     pub async fn autofixes(&self, topic: &str) -> Result<Vec<Autofix>, StoreError> {
-        let query = sqlx::query("SELECT terms FROM autofixes WHERE topic = $1 ORDER BY position");
-        let rows = query.bind(topic).fetch_all(&self.pool).await?;
+        let query = sql::query("SELECT terms FROM autofixes WHERE topic = $1 ORDER BY position");
+        let rows = query.bind(short(topic)).fetch_all(&self.pool).await?;
         rows.iter().map(|row| read_json(row, "terms", "an autofix")).collect()
     }
 }
@@ -75,11 +76,11 @@ pub(crate) async fn note_push(
     event: &Event,
     branch: &Branch,
 ) -> Result<(), StoreError> {
-    let upsert = sqlx::query(
+    let upsert = sql::query(
         "INSERT INTO pushes VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (agent_id, repo_url, branch) DO UPDATE SET head = $4, seq = $5, pushed_at = $6",
     );
-    let upsert = upsert.bind(agent.as_str()).bind(&branch.repo_url).bind(&branch.name);
+    let upsert = upsert.bind(agent.as_str()).bind(&branch.repo_url).bind(short(&branch.name));
     let upsert = upsert.bind(&branch.commit).bind(count(event.seq)).bind(event.at.as_microsecond());
     upsert.execute(&mut **transaction).await?;
     Ok(())
@@ -89,14 +90,14 @@ pub(crate) async fn note_follow_up(
     transaction: &mut Writing,
     autofix: &Autofix,
 ) -> Result<(), StoreError> {
-    let insert = sqlx::query(
+    let insert = sql::query(
         "INSERT INTO autofixes SELECT $1, COUNT(*) + 1, $2 FROM autofixes WHERE topic = $1",
     );
-    insert.bind(&autofix.topic).bind(to_json(autofix)?).execute(&mut **transaction).await?;
+    insert.bind(short(&autofix.topic)).bind(to_json(autofix)?).execute(&mut **transaction).await?;
     Ok(())
 }
 
-fn read_push(row: &SqliteRow) -> Result<Push, StoreError> {
+fn read_push(row: &Row) -> Result<Push, StoreError> {
     Ok(Push {
         agent_id: AgentId::new(row.try_get::<String, _>("agent_id")?),
         repo_url: row.try_get("repo_url")?,
@@ -106,7 +107,7 @@ fn read_push(row: &SqliteRow) -> Result<Push, StoreError> {
     })
 }
 
-fn read_switch(row: &SqliteRow) -> Result<AutofixSwitch, StoreError> {
+fn read_switch(row: &Row) -> Result<AutofixSwitch, StoreError> {
     Ok(AutofixSwitch {
         is_on: row.try_get("is_on")?,
         comment: row.try_get("comment")?,

@@ -8,8 +8,8 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{Connection, SqliteConnection};
 
 use crate::open::{BUSY_TIMEOUT, DATABASE_FILE};
-use crate::vault::Vault;
-use crate::{Store, StoreError};
+use crate::vault::KEY_FILE;
+use crate::{Store, StoreError, sql};
 
 impl Store {
     /// Puts the database as of one moment, and its key, into the folder `into`.
@@ -25,8 +25,8 @@ impl Store {
         connection.close().await?;
         copied?;
         // Second, because the key is made before the first row that needs it.
-        let key = Vault::in_folder(into).file;
-        match fs::copy(Vault::in_folder(data_dir).file, &key) {
+        let key = into.join(KEY_FILE);
+        match fs::copy(data_dir.join(KEY_FILE), &key) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
                 Err(StoreError::Backup { path: key, cause: cause.to_string() })
             }
@@ -36,13 +36,16 @@ impl Store {
 
     /// The names in a data folder that belong to the store, the database itself last.
     pub fn file_names() -> [String; 4] {
-        let key = Vault::in_folder(Path::new("")).file.display().to_string();
+        let key = KEY_FILE.into();
         [key, format!("{DATABASE_FILE}-shm"), format!("{DATABASE_FILE}-wal"), DATABASE_FILE.into()]
     }
 
-    /// Reads every page, and opens every secret.
+    /// Opens every secret, and on one machine reads every page.
     pub async fn check(&self) -> Result<(), StoreError> {
-        let query = sqlx::query_scalar("PRAGMA integrity_check(1)");
+        if self.is_shared() {
+            return self.check_secrets().await;
+        }
+        let query = sql::query_scalar("PRAGMA integrity_check(1)");
         let verdict: String = query.fetch_one(&self.pool).await?;
         if verdict != "ok" {
             return Err(StoreError::Unreadable { what: "a page", cause: verdict });

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use drover_protocol::{AgentId, Branch, CloudSpec, Confidential, RunId, UserId};
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
-use crate::columns::{now, read_json, to_json};
+use crate::columns::{now, read_json, short, to_json};
 use crate::people::count_usage;
+use crate::sql::{self, Row, Scope};
 use crate::{NewRun, RunRecord, Store, StoreError, Writing, agent_index};
 
 /// What only a server's agent has.
@@ -39,10 +38,10 @@ impl Store {
         run: NewRun,
     ) -> Result<RunRecord, StoreError> {
         let sealed = self.seal_unless_empty(agent.id.as_str(), &agent.confidential)?;
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&run.scopes(&agent.id)).await?;
         crate::agents::insert(&mut transaction, &agent.id, &agent.name, "").await?;
-        make_time_unique(&mut transaction, &agent.id).await?;
-        sqlx::query("UPDATE agents SET owner = $2, bot = $3, spec = $4, sealed = $5 WHERE id = $1")
+        agent_index::make_time_unique(&mut transaction, &agent.id).await?;
+        sql::query("UPDATE agents SET owner = $2, bot = $3, spec = $4, sealed = $5 WHERE id = $1")
             .bind(agent.id.as_str())
             .bind(agent.owner.0)
             .bind(agent.bot)
@@ -51,8 +50,8 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
         for url in agent.spec.repos.iter().filter_map(|repo| repo.pr_url.as_ref()) {
-            sqlx::query("INSERT INTO pull_requests VALUES ($1, $2) ON CONFLICT DO NOTHING")
-                .bind(url)
+            sql::query("INSERT INTO pull_requests VALUES ($1, $2) ON CONFLICT DO NOTHING")
+                .bind(short(url))
                 .bind(agent.id.as_str())
                 .execute(&mut *transaction)
                 .await?;
@@ -64,7 +63,7 @@ impl Store {
 
     /// A server's agents that have done nothing since `before`, the longest idle first.
     pub async fn idle_agents(&self, before: jiff::Timestamp) -> Result<Vec<AgentId>, StoreError> {
-        let ids: Vec<String> = sqlx::query_scalar(
+        let ids: Vec<String> = sql::query_scalar(
             "SELECT id FROM agents WHERE owner IS NOT NULL AND updated_at < $1
                AND NOT EXISTS (SELECT 1 FROM runs WHERE agent_id = agents.id AND ended_at IS NULL)
              ORDER BY updated_at",
@@ -76,8 +75,8 @@ impl Store {
     }
 
     pub async fn set_archived(&self, id: &AgentId, archived: bool) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
-        sqlx::query("UPDATE agents SET archived_at = $2, updated_at = $3 WHERE id = $1")
+        let mut transaction = self.write_in(&[Scope::Agent(id)]).await?;
+        sql::query("UPDATE agents SET archived_at = $2, updated_at = $3 WHERE id = $1")
             .bind(id.as_str())
             .bind(archived.then(|| now().as_microsecond()))
             .bind(now().as_microsecond())
@@ -89,9 +88,9 @@ impl Store {
 
     /// Removes an agent with its runs and its log. What they used still counts.
     pub async fn delete_agent(&self, id: &AgentId) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::Agent(id)]).await?;
         let unended = "SELECT id FROM runs WHERE agent_id = $1 AND ended_at IS NULL";
-        let unended = sqlx::query_scalar::<_, String>(unended).bind(id.as_str());
+        let unended = sql::query_scalar::<String>(unended).bind(id.as_str());
         if let Some(run) = unended.fetch_optional(&mut *transaction).await? {
             count_usage(&mut transaction, &RunId::new(run)).await?;
         }
@@ -100,14 +99,14 @@ impl Store {
              WHERE rowid = (SELECT created_at FROM agents WHERE id = $1 AND owner IS NOT NULL)",
             "DELETE FROM agents WHERE id = $1",
         ] {
-            sqlx::query(statement).bind(id.as_str()).execute(&mut *transaction).await?;
+            sql::query(statement).bind(id.as_str()).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
     }
 
     /// The agent's, with the run's laid over it.
     pub async fn confidential(&self, run: &RunId) -> Result<Confidential, StoreError> {
-        let (agent, of_agent, of_run): (String, Option<String>, Option<String>) = sqlx::query_as(
+        let (agent, of_agent, of_run): (String, Option<String>, Option<String>) = sql::query_as(
             "SELECT agents.id, agents.sealed, runs.sealed
              FROM runs JOIN agents ON agents.id = runs.agent_id WHERE runs.id = $1",
         )
@@ -132,7 +131,7 @@ impl Store {
         values: Vec<String>,
     ) -> Result<Vec<String>, StoreError> {
         let label = format!("known to {agent}");
-        let query = sqlx::query_scalar("SELECT known_secrets FROM agents WHERE id = $1");
+        let query = sql::query_scalar("SELECT known_secrets FROM agents WHERE id = $1");
         let sealed: Option<String> =
             query.bind(agent.as_str()).fetch_optional(&self.pool).await?.flatten();
         let mut known: BTreeSet<String> =
@@ -140,7 +139,7 @@ impl Store {
         let before = known.len();
         known.extend(values);
         if known.len() > before {
-            let query = sqlx::query("UPDATE agents SET known_secrets = $2 WHERE id = $1");
+            let query = sql::query("UPDATE agents SET known_secrets = $2 WHERE id = $1");
             query
                 .bind(agent.as_str())
                 .bind(self.vault.seal(&label, &known)?)
@@ -160,21 +159,7 @@ impl Store {
     }
 }
 
-/// Lists and their index tell a server's agents apart by their times.
-async fn make_time_unique(transaction: &mut Writing, agent: &AgentId) -> Result<(), StoreError> {
-    loop {
-        let moved = sqlx::query(
-            "UPDATE agents SET created_at = created_at + 1 WHERE id = $1 AND EXISTS (
-                 SELECT 1 FROM agents AS other
-                 WHERE other.owner IS NOT NULL AND other.created_at = agents.created_at)",
-        );
-        if moved.bind(agent.as_str()).execute(&mut **transaction).await?.rows_affected() == 0 {
-            return Ok(());
-        }
-    }
-}
-
-pub(crate) fn read_cloud(row: &SqliteRow) -> Result<Option<Cloud>, StoreError> {
+pub(crate) fn read_cloud(row: &Row) -> Result<Option<Cloud>, StoreError> {
     let Some(owner) = row.try_get("owner")? else { return Ok(None) };
     Ok(Some(Cloud {
         owner: UserId(owner),
@@ -208,10 +193,10 @@ pub(crate) async fn note_pull_request(
     branch: &str,
     url: &str,
 ) -> Result<(), StoreError> {
-    sqlx::query(
+    sql::query(
         "INSERT INTO pull_requests SELECT $1, id FROM agents WHERE id = $2 ON CONFLICT DO NOTHING",
     )
-    .bind(url)
+    .bind(short(url))
     .bind(agent.as_str())
     .execute(&mut **transaction)
     .await?;
@@ -230,11 +215,11 @@ async fn change_branches(
     agent: &AgentId,
     change: impl FnOnce(&mut Vec<Branch>),
 ) -> Result<(), StoreError> {
-    let query = sqlx::query("SELECT branches FROM agents WHERE id = $1").bind(agent.as_str());
+    let query = sql::query("SELECT branches FROM agents WHERE id = $1").bind(agent.as_str());
     let Some(row) = query.fetch_optional(&mut **transaction).await? else { return Ok(()) };
     let mut branches = read_json(&row, "branches", "an agent's branches")?;
     change(&mut branches);
-    sqlx::query("UPDATE agents SET branches = $2 WHERE id = $1")
+    sql::query("UPDATE agents SET branches = $2 WHERE id = $1")
         .bind(agent.as_str())
         .bind(to_json(&branches)?)
         .execute(&mut **transaction)

@@ -8,6 +8,15 @@ pub enum StoreError {
     Open { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("a newer Drover wrote this data (format {found}; this one reads up to {known})")]
     Newer { found: i64, known: i64 },
+    #[error(
+        "a newer Drover has upgraded the cluster's database (format {found}; this one reads up to {known})"
+    )]
+    NewerCluster { found: i64, known: i64 },
+    #[error("cannot use the cluster's database: {cause}")]
+    Connect { cause: String, fix: &'static str },
+    /// The same call may work later. A write that fails so may have been made.
+    #[error("{service} is unavailable: {cause}")]
+    Unavailable { service: &'static str, cause: String },
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
     #[error("the database holds {what} that cannot be read: {cause}")]
@@ -22,6 +31,8 @@ pub enum StoreError {
     AgentBusy(AgentId),
     #[error("agent {0} is archived")]
     AgentArchived(AgentId),
+    #[error("another request has used this key")]
+    RequestKeyUsed,
     #[error("there is no run `{0}`")]
     NoSuchRun(RunId),
     #[error("there is no approval `{0}`")]
@@ -32,10 +43,12 @@ pub enum StoreError {
     ClaimLost(DeliveryId),
     #[error("the conversation cannot be taken in: {0}")]
     BadHistory(String),
-    #[error("cannot use the key {}: {cause}", path.display())]
-    Key { path: PathBuf, cause: String },
+    #[error("cannot use {name}: {cause}")]
+    Key { name: String, cause: String },
     #[error("cannot write the copy {}: {cause}", path.display())]
     Backup { path: PathBuf, cause: String },
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
     #[error("{cause}")]
     Invalid { cause: String, fix: String },
     /// For one of several values, which a form can then mark.
@@ -63,6 +76,8 @@ pub enum StoreError {
     LastAdmin,
     #[error("{0} has ended, or another process has taken it over")]
     LeaseLost(RunId),
+    #[error("another front has taken over the duties")]
+    TermEnded,
     #[error(transparent)]
     Note(#[from] crate::NoteError),
 }
@@ -75,10 +90,22 @@ impl From<sqlx::Error> for StoreError {
 }
 
 impl StoreError {
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Unavailable { .. })
+    }
+
     pub fn help(&self) -> Option<String> {
         let help = match self {
             Self::Open { .. } => "Set DROVER_HOME to a folder that you can write to.",
             Self::Newer { .. } => "Upgrade Drover, or set DROVER_HOME to another folder.",
+            Self::NewerCluster { .. } => {
+                "Run the same version here as on the cluster's newest machine. To go back to this \
+                 one, restore the database from before the upgrade."
+            }
+            Self::Connect { fix, .. } => fix,
+            Self::Unavailable { .. } => {
+                "Check that it is running and that this machine can reach it, then try again."
+            }
             Self::Database(_) => "Check that the disk is not full, then resume the agent.",
             Self::NoSuchAgent(_) => "`drover agent list` shows past agents.",
             Self::AmbiguousAgent(_) => "Type more of the id; `drover agent list` shows them.",

@@ -1,10 +1,9 @@
 //! Appends to and reads an agent's log.
 
 use drover_protocol::{AgentId, CallId, EVENT_VERSION, Event, EventBody, RunId};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row};
 
 use crate::columns::{count, now, read_json, read_time, to_json};
+use crate::sql::{self, QueryBuilder, Row};
 use crate::summing::sum_up;
 use crate::{Lease, Store, StoreError, Writing};
 
@@ -19,7 +18,7 @@ impl Store {
         after_seq: u64,
         limit: u32,
     ) -> Result<Vec<Event>, StoreError> {
-        sqlx::query("SELECT * FROM events WHERE agent_id = $1 AND seq > $2 ORDER BY seq LIMIT $3")
+        sql::query("SELECT * FROM events WHERE agent_id = $1 AND seq > $2 ORDER BY seq LIMIT $3")
             .bind(agent_id.as_str())
             .bind(count(after_seq))
             .bind(limit)
@@ -38,7 +37,7 @@ pub(crate) async fn append(
     bodies: Vec<EventBody>,
 ) -> Result<Vec<Event>, StoreError> {
     let added = bodies.len() as u64;
-    let last_seq: u64 = sqlx::query_scalar(
+    let last_seq: u64 = sql::query_scalar(
         "UPDATE agents SET last_seq = last_seq + $4
          WHERE id = $1
            AND EXISTS (SELECT 1 FROM runs WHERE id = $2 AND attempt = $3 AND ended_at IS NULL)
@@ -72,6 +71,22 @@ pub(crate) async fn append(
     Ok(events)
 }
 
+/// Whether these very events, which one call appended, have been committed.
+pub(crate) async fn are_stored(
+    transaction: &mut Writing,
+    agent_id: &AgentId,
+    events: &[Event],
+) -> Result<bool, StoreError> {
+    let Some(first) = events.first() else { return Ok(false) };
+    let query = sql::query(
+        "SELECT 1 FROM events
+         WHERE agent_id = $1 AND seq = $2 AND run_id = $3 AND attempt = $4 AND at = $5",
+    );
+    let query = query.bind(agent_id.as_str()).bind(count(first.seq)).bind(first.run_id.as_str());
+    let query = query.bind(first.attempt).bind(first.at.as_microsecond());
+    Ok(query.fetch_optional(&mut **transaction).await?.is_some())
+}
+
 async fn insert(
     transaction: &mut Writing,
     agent_id: &AgentId,
@@ -95,7 +110,7 @@ async fn insert(
     Ok(())
 }
 
-pub(crate) fn read_event(row: &SqliteRow) -> Result<Event, StoreError> {
+pub(crate) fn read_event(row: &Row) -> Result<Event, StoreError> {
     let version: u32 = row.try_get("version")?;
     if version > EVENT_VERSION {
         return Err(StoreError::Newer { found: version.into(), known: EVENT_VERSION.into() });

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use drover_protocol::{AgentId, EVENT_VERSION, Event, EventBody, RunId, RunOptions};
 
 use crate::columns::count;
+use crate::sql;
 use crate::{Lease, RunStatus, StoreError, Writing, events, runs};
 
 /// Stores `history` in an agent's log, which ends with event `after`. Events keep their numbers,
@@ -29,7 +30,7 @@ pub(crate) async fn import(
             if stored.iter().any(|stored| stored.seq != event.seq) {
                 return Err(unusable("the agent already has a conversation"));
             }
-            sqlx::query("UPDATE events SET at = $3 WHERE agent_id = $1 AND seq = $2")
+            sql::query("UPDATE events SET at = $3 WHERE agent_id = $1 AND seq = $2")
                 .bind(agent.as_str())
                 .bind(count(event.seq))
                 .bind(event.at.as_microsecond())
@@ -38,7 +39,7 @@ pub(crate) async fn import(
         }
     }
     // Those pushes were another agent's.
-    let query = sqlx::query("UPDATE agents SET branches = '[]' WHERE id = $1");
+    let query = sql::query("UPDATE agents SET branches = '[]' WHERE id = $1");
     query.bind(agent.as_str()).execute(&mut **transaction).await?;
     Ok(())
 }

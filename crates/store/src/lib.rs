@@ -8,6 +8,8 @@ mod appends;
 mod approvals;
 mod autofix;
 mod backup;
+mod blobs;
+mod bot_logs;
 mod budgets;
 mod cloud;
 mod columns;
@@ -16,11 +18,15 @@ mod deliveries;
 mod effects;
 mod error;
 mod events;
+mod fleet;
 mod history;
 mod keeping;
+mod locks;
 mod memory;
+mod migrating;
 mod moves;
 mod open;
+mod outlasting;
 mod people;
 mod public_artifacts;
 mod queue;
@@ -28,19 +34,26 @@ mod receipts;
 mod runs;
 #[cfg(test)]
 mod scaling;
+mod schema;
 mod sessions;
+#[cfg(feature = "cluster")]
+mod shared;
+mod signals;
+mod snapshots;
+mod sql;
 mod summing;
+mod terms;
 mod threads;
 mod vault;
 mod webhooks;
-
-use sqlx::{Sqlite, SqlitePool, Transaction};
 
 pub use agent_index::AgentFilter;
 pub use agents::AgentRecord;
 pub use approvals::ApprovalRecord;
 pub use autofix::{AutofixSwitch, Push};
-pub use budgets::Balance;
+pub use blobs::{BlobStream, Blobs};
+pub use bot_logs::{KEPT_LOG_LINES, LogLine};
+pub use budgets::{Balance, Earmark};
 pub use cloud::{Cloud, NewCloudAgent};
 pub use cursor::{BadCursor, Cursor};
 pub use deliveries::{
@@ -49,12 +62,17 @@ pub use deliveries::{
 };
 pub use effects::{BotRun, EffectRecord, EffectState, Intent, NewEffect, Origin, Sender, Streak};
 pub use error::StoreError;
+pub use fleet::{Load, WorkerRecord};
 pub use history::check_history;
 pub use keeping::{
     ArtifactFilter, BotArtifact, Expected, Hearing, Reminder, ReminderRecord, Shelf, Versioned,
 };
+pub use locks::Lock;
 pub use memory::{Note, NoteAuthor, NoteChange, NoteEdit, NoteError};
+pub use migrating::{Migration, Standing};
 pub use moves::{Move, MovesOf};
+pub use open::Shared;
+pub use outlasting::outlast;
 pub use people::{
     AuditEntry, AuditFilter, AuditRecord, BotRecord, BotRevision, Definition, FolderSource,
     KeyRecord, LinkedAccount, NewBot, NewKey, NewUser, Principal, Role, RunSecrets, SecretInfo,
@@ -64,31 +82,83 @@ pub use people::{
 pub use queue::{NewRun, NewSteer, Runnable, Steer};
 pub use receipts::{Receipt, RequestKey};
 pub use runs::{Lease, LocalRun, NewAgent, RunRecord, RunStatus};
+pub use signals::{Advance, Bell, BellListener, EngineSignal, Errand, Signal, Subscription, Tally};
+pub use terms::{Fence, Term};
+pub use snapshots::{NewSnapshot, Replaced, Snapshot};
 pub use threads::Thread;
 pub use webhooks::OwedWebhook;
 
+use crate::sql::{Access, Dialect, Scope};
+
 #[derive(Clone, Debug)]
 pub struct Store {
-    pool: SqlitePool,
+    pool: sql::Pool,
     vault: vault::Vault,
     appends: appends::Appends,
+    signals: signals::Signals,
+    blobs: Option<Blobs>,
+    folders: people::FolderCache,
+    fence: Option<Fence>,
 }
 
-type Writing = Transaction<'static, Sqlite>;
+type Writing = sql::Transaction;
 
 impl Store {
-    /// Takes the write lock at once. SQLite does not wait when it has to upgrade a read lock.
+    fn new(pool: sql::Pool, vault: vault::Vault, signals: signals::Signals) -> Self {
+        Self {
+            pool,
+            vault,
+            appends: Default::default(),
+            signals,
+            folders: Default::default(),
+            blobs: None,
+            fence: None,
+        }
+    }
+
+    /// Whether it is a cluster's.
+    pub fn is_shared(&self) -> bool {
+        self.pool.dialect() == Dialect::Postgres
+    }
+
+    /// Has the whole database to itself. On a cluster all other writes wait, so it is for rare work.
     async fn write(&self) -> Result<Writing, StoreError> {
-        Ok(self.pool.begin_with("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE").await?)
+        self.begin_writing(None, false).await
     }
 
     /// Once it is committed it survives a power cut, as does everything before it.
     async fn write_synced(&self) -> Result<Writing, StoreError> {
-        Ok(self.pool.begin_with("PRAGMA synchronous = FULL; BEGIN IMMEDIATE").await?)
+        self.begin_writing(None, true).await
     }
 
-    /// Folds the write-ahead log into the database, which speeds up the next start.
+    /// May run beside the writes of other scopes. With none, it relies on the locks of its rows.
+    async fn write_in(&self, scopes: &[Scope<'_>]) -> Result<Writing, StoreError> {
+        self.begin_writing(Some(scopes), false).await
+    }
+
+    async fn write_synced_in(&self, scopes: &[Scope<'_>]) -> Result<Writing, StoreError> {
+        self.begin_writing(Some(scopes), true).await
+    }
+
+    async fn begin_writing(
+        &self,
+        scopes: Option<&[Scope<'_>]>,
+        is_synced: bool,
+    ) -> Result<Writing, StoreError> {
+        let of_fence = self.fence.as_ref().and_then(Fence::scope);
+        let scopes: Option<Vec<_>> = scopes.map(|it| it.iter().copied().chain(of_fence).collect());
+        let access = Access::Write { scopes: scopes.as_deref(), is_synced };
+        let mut transaction = self.pool.begin(access).await?;
+        if let Some(fence) = &self.fence {
+            fence.check(&mut transaction).await?;
+        }
+        Ok(transaction)
+    }
+
+    /// Sends the last signals. On one machine it folds the write-ahead log into the database,
+    /// which speeds up the next start.
     pub async fn close(&self) {
+        self.signals.flush().await;
         self.pool.close().await;
     }
 }

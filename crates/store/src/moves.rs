@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use drover_protocol::{AgentId, Event};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteExecutor};
 
 use crate::columns::{count, now, read_time};
+use crate::sql::{self, Executor, Row};
 use crate::{Store, StoreError, agents, history};
 
 /// Ties a server's agent to a folder here, and to the local agent with the same conversation.
@@ -37,7 +36,7 @@ impl Store {
     pub async fn moves(&self, of: MovesOf<'_>) -> Result<Vec<Move>, StoreError> {
         macro_rules! select {
             ($column:literal) => {
-                sqlx::query(concat!(
+                sql::query(concat!(
                     "SELECT * FROM moves WHERE ",
                     $column,
                     " = $1 ORDER BY updated_at DESC"
@@ -73,15 +72,15 @@ impl Store {
             agents::insert(&mut transaction, id, name, &moved.workspace.to_string_lossy()).await?;
         }
         history::import(&mut transaction, id, moved.shared, events).await?;
-        let query = sqlx::query("UPDATE agents SET model = $2 WHERE id = $1");
+        let query = sql::query("UPDATE agents SET model = $2 WHERE id = $1");
         query.bind(id.as_str()).bind(model).execute(&mut *transaction).await?;
         put(&mut *transaction, &Move { shared, updated_at: now(), ..moved.clone() }).await?;
         Ok(transaction.commit().await?)
     }
 }
 
-async fn put(executor: impl SqliteExecutor<'_>, moved: &Move) -> Result<(), StoreError> {
-    sqlx::query(
+async fn put(executor: impl Into<Executor<'_>>, moved: &Move) -> Result<(), StoreError> {
+    sql::query(
         "INSERT INTO moves VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (remote_id, workspace)
          DO UPDATE SET local_id = $3, shared = $4, away = $5, updated_at = $6",
     )
@@ -96,7 +95,7 @@ async fn put(executor: impl SqliteExecutor<'_>, moved: &Move) -> Result<(), Stor
     Ok(())
 }
 
-fn read_move(row: &SqliteRow) -> Result<Move, StoreError> {
+fn read_move(row: &Row) -> Result<Move, StoreError> {
     Ok(Move {
         remote_id: AgentId::new(row.try_get::<String, _>("remote_id")?),
         workspace: row.try_get::<String, _>("workspace")?.into(),

@@ -1,38 +1,46 @@
-//! Opens the database, and brings its schema up to date.
+//! Opens one machine's database, and brings its schema up to date.
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
+use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 
+use crate::signals::Signals;
 use crate::vault::Vault;
-use crate::{Store, StoreError};
-
-/// A schema's number is its place in this list, from 1. Released entries never change.
-const MIGRATIONS: &[&str] = &[
-    include_str!("../migrations/0001_agents.sql"),
-    include_str!("../migrations/0002_cloud.sql"),
-    include_str!("../migrations/0003_people.sql"),
-    include_str!("../migrations/0004_requests.sql"),
-    include_str!("../migrations/0005_moves.sql"),
-    include_str!("../migrations/0006_bots.sql"),
-    include_str!("../migrations/0007_deliveries.sql"),
-    include_str!("../migrations/0008_effects.sql"),
-    include_str!("../migrations/0009_budgets.sql"),
-    include_str!("../migrations/0010_memory.sql"),
-    include_str!("../migrations/0011_channels.sql"),
-    include_str!("../migrations/0012_sessions.sql"),
-    include_str!("../migrations/0013_dashboard.sql"),
-    include_str!("../migrations/0014_services.sql"),
-    include_str!("../migrations/0015_machines.sql"),
-];
+use crate::{Store, StoreError, schema, sql};
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Where a cluster keeps its data. It has no `Debug`, as it holds the password and the key.
+#[derive(Clone)]
+pub struct Shared {
+    pub database_url: String,
+    /// The most that this process uses for its queries. Signals take two more.
+    pub connections: u32,
+    /// What one machine has in its key's file.
+    pub secret_key: String,
+    pub storage_url: String,
+    pub storage_endpoint: Option<String>,
+}
+
 impl Store {
+    #[cfg(not(feature = "cluster"))]
+    pub async fn connect(_: &Shared) -> Result<Self, StoreError> {
+        Err(StoreError::Connect {
+            cause: "this Drover was built for one machine".into(),
+            fix: "Build it with `--features cluster`, or remove [cluster] from config.toml.",
+        })
+    }
+
+    #[cfg(not(feature = "cluster"))]
+    pub async fn try_services(shared: &Shared) -> [Result<(), StoreError>; 2] {
+        [Self::connect(shared).await.map(drop), Self::connect(shared).await.map(drop)]
+    }
+
     pub async fn open(data_dir: &Path) -> Result<Self, StoreError> {
         let path = data_dir.join(DATABASE_FILE);
         let cannot_open = |cause| StoreError::Open { path: path.clone(), cause };
@@ -50,44 +58,43 @@ impl Store {
             .acquire_timeout(BUSY_TIMEOUT * 2)
             .connect_lazy_with(options);
 
-        let store = Self { pool, vault: Vault::in_folder(data_dir), appends: Default::default() };
-        match store.migrate(data_dir).await {
+        let store = Self::new(
+            sql::Pool::Sqlite(pool.clone()),
+            Vault::in_folder(data_dir),
+            Signals::local(),
+        );
+        match store.migrate(&pool, data_dir).await {
             Ok(()) => Ok(store),
             Err(StoreError::Database(error)) => Err(cannot_open(error.into())),
             Err(error) => Err(error),
         }
     }
 
-    async fn migrate(&self, data_dir: &Path) -> Result<(), StoreError> {
-        if self.missing_migrations().await?.is_empty() {
+    async fn migrate(&self, pool: &SqlitePool, data_dir: &Path) -> Result<(), StoreError> {
+        if self.version().await? == schema::LATEST {
             return Ok(());
         }
         // Changing the journal mode fails at once, without waiting, if another process does too.
         let _alone = lock(data_dir).await.map_err(sqlx::Error::Io)?;
-        let missing = self.missing_migrations().await?;
-        let version = MIGRATIONS.len() - missing.len();
-        if version > 0 && !missing.is_empty() {
+        let version = self.version().await?;
+        if (1..schema::LATEST).contains(&version) {
             let copy = data_dir.join(format!("{DATABASE_FILE}.v{version}.bak"));
-            crate::backup::copy(&mut *self.pool.acquire().await?, &copy).await?;
+            crate::backup::copy(&mut *pool.acquire().await?, &copy).await?;
         }
-        sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&self.pool).await?;
+        sql::raw_sql("PRAGMA journal_mode = WAL").execute(&self.pool).await?;
 
         let mut transaction = self.write().await?;
-        for &migration in missing {
-            sqlx::raw_sql(migration).execute(&mut *transaction).await?;
-        }
-        crate::agent_index::rebuild(&mut transaction).await?;
-        let stamp = format!("PRAGMA user_version = {}", MIGRATIONS.len());
-        sqlx::raw_sql(sqlx::AssertSqlSafe(stamp)).execute(&mut *transaction).await?;
+        schema::upgrade(&mut transaction, version).await?;
+        let stamp = format!("PRAGMA user_version = {}", schema::LATEST);
+        sql::raw_sql(sqlx::AssertSqlSafe(stamp)).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }
 
-    async fn missing_migrations(&self) -> Result<&'static [&'static str], StoreError> {
-        let found: i64 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&self.pool).await?;
-        usize::try_from(found)
-            .ok()
-            .and_then(|applied| MIGRATIONS.get(applied..))
-            .ok_or(StoreError::Newer { found, known: MIGRATIONS.len() as i64 })
+    async fn version(&self) -> Result<i64, StoreError> {
+        match sql::query_scalar("PRAGMA user_version").fetch_one(&self.pool).await? {
+            found @ 0..=schema::LATEST => Ok(found),
+            found => Err(StoreError::Newer { found, known: schema::LATEST }),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use drover_protocol::AgentId;
 
 use crate::people::random_hex;
+use crate::sql::{self, Scope};
 use crate::{Store, StoreError};
 
 impl Store {
@@ -12,12 +13,12 @@ impl Store {
         agent: &AgentId,
         path: &str,
     ) -> Result<String, StoreError> {
-        let upsert = sqlx::query_scalar(
+        let upsert = sql::query_scalar(
             "INSERT INTO public_artifacts VALUES ($1, $2, $3)
              ON CONFLICT (agent_id, path) DO UPDATE SET path = $3 RETURNING token",
         );
         let upsert = upsert.bind(random_hex::<24>()?).bind(agent.as_str()).bind(path);
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::Agent(agent)]).await?;
         let token = upsert.fetch_one(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(token)
@@ -27,14 +28,14 @@ impl Store {
         &self,
         token: &str,
     ) -> Result<Option<(AgentId, String)>, StoreError> {
-        let query = sqlx::query_as("SELECT agent_id, path FROM public_artifacts WHERE token = $1");
+        let query = sql::query_as("SELECT agent_id, path FROM public_artifacts WHERE token = $1");
         let found: Option<(String, String)> = query.bind(token).fetch_optional(&self.pool).await?;
         Ok(found.map(|(agent, path)| (AgentId::new(agent), path)))
     }
 
     /// The paths of an agent's.
     pub async fn public_artifacts(&self, agent: &AgentId) -> Result<Vec<String>, StoreError> {
-        let query = sqlx::query_scalar(
+        let query = sql::query_scalar(
             "SELECT path FROM public_artifacts WHERE agent_id = $1 ORDER BY path",
         );
         Ok(query.bind(agent.as_str()).fetch_all(&self.pool).await?)
@@ -42,8 +43,8 @@ impl Store {
 
     /// Says how many there were.
     pub async fn revoke_public_artifacts(&self, agent: &AgentId) -> Result<u64, StoreError> {
-        let mut transaction = self.write_synced().await?;
-        let delete = sqlx::query("DELETE FROM public_artifacts WHERE agent_id = $1");
+        let mut transaction = self.write_synced_in(&[Scope::Agent(agent)]).await?;
+        let delete = sql::query("DELETE FROM public_artifacts WHERE agent_id = $1");
         let deleted = delete.bind(agent.as_str()).execute(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(deleted.rows_affected())

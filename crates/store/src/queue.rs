@@ -3,10 +3,11 @@
 use drover_protocol::{
     AgentId, Confidential, EventBody, MessageOrigin, Part, RunId, RunOptions, UserId,
 };
-use sqlx::Row;
+use jiff::Timestamp;
 
-use crate::columns::{now, read_json, to_json};
+use crate::columns::{now, read_json, read_time, to_json};
 use crate::deliveries::consume;
+use crate::sql::{self, Row, Scope};
 use crate::{
     Claim, Fate, Lease, RequestKey, RunRecord, RunStatus, Store, StoreError, Writing, events, runs,
 };
@@ -50,11 +51,28 @@ pub struct Runnable {
     pub bot: Option<String>,
     /// The attempt need only close it.
     pub cancelled: bool,
+    /// An attempt has begun. The process that made it may be gone.
+    pub is_running: bool,
+    /// When its status last changed.
+    pub since: Timestamp,
+}
+
+impl NewRun {
+    pub(crate) fn scopes<'a>(&'a self, agent: &'a AgentId) -> Vec<Scope<'a>> {
+        let autofix = self.options.autofix.as_ref().filter(|_| self.claim.is_some());
+        let scopes = [
+            Some(Scope::Agent(agent)),
+            self.claim.as_ref().map(Claim::scope),
+            autofix.map(|autofix| Scope::Autofixes(&autofix.topic)),
+            (!self.history.is_empty()).then_some(Scope::Imports),
+        ];
+        scopes.into_iter().flatten().collect()
+    }
 }
 
 impl Store {
     pub async fn queue_run(&self, agent: &AgentId, run: NewRun) -> Result<RunRecord, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&run.scopes(agent)).await?;
         let run = self.queue(&mut transaction, agent, run).await?;
         transaction.commit().await?;
         Ok(run)
@@ -68,7 +86,7 @@ impl Store {
     ) -> Result<RunRecord, StoreError> {
         // Other runs take their options from the one before, and must not inherit this.
         run.options.autofix.take_if(|_| run.claim.is_none());
-        let archived: Option<Option<i64>> = sqlx::query_scalar(
+        let archived: Option<Option<i64>> = sql::query_scalar(
             "UPDATE agents SET model = COALESCE($2, model) WHERE id = $1 RETURNING archived_at",
         )
         .bind(agent.as_str())
@@ -104,7 +122,8 @@ impl Store {
         macro_rules! select {
             ($of:literal) => {
                 concat!(
-                    "SELECT agent_id, runs.id, owner, bot, cancelled_at IS NOT NULL
+                    "SELECT agent_id, runs.id AS id, owner, bot, cancelled_at IS NOT NULL AS cancelled,
+                            status, runs.updated_at
                      FROM runs JOIN agents ON agents.id = runs.agent_id
                      WHERE ended_at IS NULL AND owner IS NOT NULL
                        AND (status != 'waiting' OR cancelled_at IS NOT NULL) ",
@@ -114,24 +133,26 @@ impl Store {
             };
         }
         let query = match agent {
-            Some(agent) => sqlx::query_as(select!("AND agent_id = $1")).bind(agent.as_str()),
-            None => sqlx::query_as(select!("")),
+            Some(agent) => sql::query(select!("AND agent_id = $1")).bind(agent.as_str()),
+            None => sql::query(select!("")),
         };
-        let rows: Vec<(String, String, i64, Option<String>, bool)> =
-            query.fetch_all(&self.pool).await?;
-        let runs = rows.into_iter().map(|(agent, run, owner, bot, cancelled)| Runnable {
-            agent_id: AgentId::new(agent),
-            run_id: RunId::new(run),
-            owner: UserId(owner),
-            bot,
-            cancelled,
-        });
-        Ok(runs.collect())
+        let read = |row: &Row| {
+            Ok(Runnable {
+                agent_id: AgentId::new(row.try_get::<String, _>("agent_id")?),
+                run_id: RunId::new(row.try_get::<String, _>("id")?),
+                owner: UserId(row.try_get("owner")?),
+                bot: row.try_get("bot")?,
+                cancelled: row.try_get("cancelled")?,
+                is_running: RunStatus::parse(row.try_get("status")?)? == RunStatus::Running,
+                since: read_time(row, "updated_at")?,
+            })
+        };
+        query.fetch_all(&self.pool).await?.iter().map(read).collect()
     }
 
     /// Notes that the run must end. False if it has ended.
     pub async fn request_cancel(&self, agent: &AgentId, run: &RunId) -> Result<bool, StoreError> {
-        let updated = sqlx::query(
+        let updated = sql::query(
             "UPDATE runs SET cancelled_at = $3 WHERE id = $1 AND agent_id = $2 AND ended_at IS NULL",
         )
         .bind(run.as_str())
@@ -144,25 +165,30 @@ impl Store {
 
     /// Keeps a message until the loop reads it, or if the agent is idle, makes a run of it.
     pub async fn add_steer(&self, agent: &AgentId, steer: &NewSteer) -> Result<Steer, StoreError> {
-        let mut transaction = self.write().await?;
-        let latest: Option<String> = sqlx::query_scalar(
+        let mut scopes = vec![Scope::Agent(agent)];
+        scopes.extend(steer.claim.as_ref().map(Claim::scope));
+        let mut transaction = self.write_in(&scopes).await?;
+        let latest: Option<String> = sql::query_scalar(
             "SELECT latest_run_id FROM agents WHERE id = $1 AND archived_at IS NULL",
         )
         .bind(agent.as_str())
         .fetch_optional(&mut *transaction)
         .await?;
         let latest = RunId::new(latest.ok_or_else(|| StoreError::AgentArchived(agent.clone()))?);
-        sqlx::query(
+        // A position is the time, so that it is not used again once its message has been read.
+        sql::query(
             "INSERT INTO steers
-             SELECT $1, COALESCE(MAX(position), 0) + 1, $2, $3 FROM steers WHERE agent_id = $1",
+             SELECT $1, CASE WHEN MAX(position) >= $4 THEN MAX(position) + 1 ELSE $4 END, $2, $3
+             FROM steers WHERE agent_id = $1",
         )
         .bind(agent.as_str())
         .bind(to_json(&steer.message)?)
         .bind(steer.claim.as_ref().map(|claim| claim.waiting.delivery.as_str()))
+        .bind(now().as_microsecond())
         .execute(&mut *transaction)
         .await?;
 
-        let queued = self.queue_unread(&mut transaction, Some(agent)).await?.pop();
+        let queued = self.queue_unread(&mut transaction, agent).await?;
         let run = queued.as_ref().map_or(&latest, |run| &run.id);
         if let Some(key) = &steer.request_key {
             crate::receipts::insert(&mut transaction, key, agent, Some(run), queued.is_none())
@@ -179,10 +205,13 @@ impl Store {
         Ok(queued.map_or(Steer::For(latest), |run| Steer::Queued(Box::new(run))))
     }
 
-    pub async fn steers(&self, agent: &AgentId) -> Result<Vec<Vec<Part>>, StoreError> {
-        let query = sqlx::query("SELECT content FROM steers WHERE agent_id = $1 ORDER BY position");
+    /// In order, each with a number that is higher than those before it.
+    pub async fn steers(&self, agent: &AgentId) -> Result<Vec<(i64, Vec<Part>)>, StoreError> {
+        let query = sql::query("SELECT * FROM steers WHERE agent_id = $1 ORDER BY position");
         let rows = query.bind(agent.as_str()).fetch_all(&self.pool).await?;
-        rows.iter().map(|row| read_json(row, "content", "a message")).collect()
+        let read =
+            |row: &Row| Ok((row.try_get("position")?, read_json(row, "content", "a message")?));
+        rows.iter().map(read).collect()
     }
 
     /// Gives each idle agent with unread messages, of one or all, a run with those as its prompt.
@@ -191,55 +220,56 @@ impl Store {
         agent: Option<&AgentId>,
     ) -> Result<Vec<RunRecord>, StoreError> {
         // This follows every attempt, and there is seldom a message.
-        let any = sqlx::query_scalar(
-            "SELECT EXISTS (SELECT 1 FROM steers WHERE $1 IS NULL OR agent_id = $1)",
-        );
-        let is_any: bool = any.bind(agent.map(AgentId::as_str)).fetch_one(&self.pool).await?;
-        if !is_any {
-            return Ok(Vec::new());
+        let with_messages = match agent {
+            Some(agent) => {
+                sql::query_scalar("SELECT agent_id FROM steers WHERE agent_id = $1 LIMIT 1")
+                    .bind(agent.as_str())
+            }
+            None => sql::query_scalar::<String>("SELECT DISTINCT agent_id FROM steers"),
+        };
+        let mut queued = Vec::new();
+        for agent in with_messages.fetch_all(&self.pool).await?.into_iter().map(AgentId::new) {
+            let mut transaction = self.write_in(&[Scope::Agent(&agent)]).await?;
+            queued.extend(self.queue_unread(&mut transaction, &agent).await?);
+            transaction.commit().await?;
         }
-        let mut transaction = self.write().await?;
-        let queued = self.queue_unread(&mut transaction, agent).await?;
-        transaction.commit().await?;
         Ok(queued)
     }
 
+    /// `None` unless the agent is idle and has unread messages.
     async fn queue_unread(
         &self,
         transaction: &mut Writing,
-        agent: Option<&AgentId>,
-    ) -> Result<Vec<RunRecord>, StoreError> {
-        let idle = sqlx::query(
-            "SELECT agents.id, runs.options FROM agents JOIN runs ON runs.id = latest_run_id
-             WHERE agents.id IN (SELECT agent_id FROM steers WHERE $1 IS NULL OR agent_id = $1)
+        agent: &AgentId,
+    ) -> Result<Option<RunRecord>, StoreError> {
+        let idle = sql::query(
+            "SELECT runs.options FROM agents JOIN runs ON runs.id = latest_run_id
+             WHERE agents.id = $1 AND EXISTS (SELECT 1 FROM steers WHERE agent_id = $1)
                AND ended_at IS NOT NULL AND archived_at IS NULL",
         );
-        let mut queued = Vec::new();
-        for row in idle.bind(agent.map(AgentId::as_str)).fetch_all(&mut **transaction).await? {
-            let agent = AgentId::new(row.try_get::<String, _>("id")?);
-            let (messages, deliveries) = take_steers(transaction, &agent).await?;
-            let mut options: RunOptions = read_json(&row, "options", "a run's options")?;
-            // Whether anybody waits for this run's answer follows from its own messages.
-            options.assignment.iter_mut().for_each(|assignment| assignment.was_asked = false);
-            let run = NewRun { prompt: messages.concat(), options, ..NewRun::default() };
-            let run = self.queue(transaction, &agent, run).await?;
-            for delivery in deliveries {
-                let update = sqlx::query(
-                    "UPDATE dispatches SET run_id = $3 WHERE delivery_id = $1 AND agent_id = $2",
-                );
-                let update = update.bind(delivery).bind(agent.as_str()).bind(run.id.as_str());
-                update.execute(&mut **transaction).await?;
-            }
-            queued.push(run);
+        let idle = idle.bind(agent.as_str()).fetch_optional(&mut **transaction).await?;
+        let Some(row) = idle else { return Ok(None) };
+        let (messages, deliveries) = take_steers(transaction, agent).await?;
+        let mut options: RunOptions = read_json(&row, "options", "a run's options")?;
+        // Whether anybody waits for this run's answer follows from its own messages.
+        options.assignment.iter_mut().for_each(|assignment| assignment.was_asked = false);
+        let run = NewRun { prompt: messages.concat(), options, ..NewRun::default() };
+        let run = self.queue(transaction, agent, run).await?;
+        for delivery in deliveries {
+            let update = sql::query(
+                "UPDATE dispatches SET run_id = $3 WHERE delivery_id = $1 AND agent_id = $2",
+            );
+            let update = update.bind(delivery).bind(agent.as_str()).bind(run.id.as_str());
+            update.execute(&mut **transaction).await?;
         }
-        Ok(queued)
+        Ok(Some(run))
     }
 
     /// Pauses or resumes one bot's work, or with no bot, all work.
     pub async fn set_paused(&self, bot: Option<&str>, paused: bool) -> Result<(), StoreError> {
         let query = match paused {
-            true => sqlx::query("INSERT INTO pauses VALUES ($1) ON CONFLICT DO NOTHING"),
-            false => sqlx::query("DELETE FROM pauses WHERE bot = $1"),
+            true => sql::query("INSERT INTO pauses VALUES ($1) ON CONFLICT DO NOTHING"),
+            false => sql::query("DELETE FROM pauses WHERE bot = $1"),
         };
         query.bind(bot.unwrap_or_default()).execute(&self.pool).await?;
         Ok(())
@@ -247,7 +277,7 @@ impl Store {
 
     /// The bots that are paused. `None` stands for all work.
     pub async fn pauses(&self) -> Result<Vec<Option<String>>, StoreError> {
-        let query = sqlx::query_scalar("SELECT NULLIF(bot, '') FROM pauses ORDER BY bot");
+        let query = sql::query_scalar("SELECT NULLIF(bot, '') FROM pauses ORDER BY bot");
         Ok(query.fetch_all(&self.pool).await?)
     }
 }
@@ -257,7 +287,7 @@ async fn take_steers(
     transaction: &mut Writing,
     agent: &AgentId,
 ) -> Result<(Vec<Vec<Part>>, Vec<String>), StoreError> {
-    let query = sqlx::query("DELETE FROM steers WHERE agent_id = $1 RETURNING *");
+    let query = sql::query("DELETE FROM steers WHERE agent_id = $1 RETURNING *");
     let mut rows = query.bind(agent.as_str()).fetch_all(&mut **transaction).await?;
     rows.sort_by_key(|row| row.try_get::<i64, _>("position").ok());
     let messages = rows.iter().map(|row| read_json(row, "content", "a message"));

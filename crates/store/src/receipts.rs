@@ -4,6 +4,7 @@ use drover_protocol::{AgentId, RunId, UserId};
 use jiff::SignedDuration;
 
 use crate::columns::now;
+use crate::sql;
 use crate::{Store, StoreError, Writing};
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -28,7 +29,7 @@ pub struct Receipt {
 
 impl Store {
     pub async fn receipt(&self, key: &RequestKey) -> Result<Option<Receipt>, StoreError> {
-        let row: Option<(String, String, Option<String>, bool)> = sqlx::query_as(
+        let row: Option<(String, String, Option<String>, bool)> = sql::query_as(
             "SELECT digest, agent_id, run_id, steered FROM receipts
              WHERE user_id = $1 AND name = $2 AND created_at >= $3",
         )
@@ -47,7 +48,7 @@ impl Store {
 
     /// For a steering message that came as its run was ending, and so waits for the next.
     pub async fn amend_receipt(&self, key: &RequestKey) -> Result<(), StoreError> {
-        let update = sqlx::query(
+        let update = sql::query(
             "UPDATE receipts SET run_id = NULL, steered = FALSE WHERE user_id = $1 AND name = $2",
         );
         update.bind(key.user.0).bind(&key.name).execute(&self.pool).await?;
@@ -62,9 +63,14 @@ pub(crate) async fn insert(
     run: Option<&RunId>,
     steered: bool,
 ) -> Result<(), StoreError> {
-    let expired = sqlx::query("DELETE FROM receipts WHERE created_at < $1").bind(oldest_kept());
-    expired.execute(&mut **transaction).await?;
-    sqlx::query("INSERT INTO receipts VALUES ($1, $2, $3, $4, $5, $6, $7)")
+    let expired = sql::query(transaction.dialect().pick(
+        "DELETE FROM receipts WHERE created_at < $1",
+        "DELETE FROM receipts WHERE (user_id, name) IN (
+             SELECT user_id, name FROM receipts WHERE created_at < $1 FOR UPDATE SKIP LOCKED)",
+    ));
+    expired.bind(oldest_kept()).execute(&mut **transaction).await?;
+    let insert = "INSERT INTO receipts VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING";
+    let inserted = sql::query(insert)
         .bind(key.user.0)
         .bind(&key.name)
         .bind(&key.digest)
@@ -74,7 +80,7 @@ pub(crate) async fn insert(
         .bind(now().as_microsecond())
         .execute(&mut **transaction)
         .await?;
-    Ok(())
+    (inserted.rows_affected() > 0).then_some(()).ok_or(StoreError::RequestKeyUsed)
 }
 
 fn oldest_kept() -> i64 {

@@ -4,10 +4,9 @@ use std::fmt;
 
 use drover_protocol::{AgentId, Event, EventBody, Outcome, RunId, RunOptions, Spend};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteExecutor};
 
 use crate::columns::{if_taken, now, read_json, read_spend, read_time, to_json};
+use crate::sql::{self, Executor, Row, Scope};
 use crate::{Cursor, Store, StoreError, Writing, agents, events};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +112,7 @@ impl Store {
         opening: Vec<EventBody>,
     ) -> Result<(Lease, Vec<Event>), StoreError> {
         let lease = Lease { agent_id: run.agent_id, run_id: RunId::generate(), attempt: 1 };
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::Agent(&lease.agent_id)]).await?;
         if let Some(NewAgent { name, workspace }) = run.new_agent {
             agents::insert(&mut transaction, &lease.agent_id, &name, &workspace).await?;
         }
@@ -123,20 +122,23 @@ impl Store {
         Ok((lease, events))
     }
 
-    /// Begins the next attempt at a run that has not ended. Earlier attempts can write no more.
+    /// Begins the attempt that follows the one numbered `after`, unless the run has ended or has
+    /// had another. Earlier attempts can write no more.
     pub async fn resume_run(
         &self,
         run_id: &RunId,
+        after: u32,
         options: &RunOptions,
         opening: Vec<EventBody>,
     ) -> Result<(Lease, Vec<Event>), StoreError> {
-        let mut transaction = self.write().await?;
-        let (agent_id, attempt): (String, u32) = sqlx::query_as(
+        let mut transaction = self.write_on_run(run_id).await?;
+        let (agent_id, attempt): (String, u32) = sql::query_as(
             "UPDATE runs SET attempt = attempt + 1, options = $2
-             WHERE id = $1 AND ended_at IS NULL RETURNING agent_id, attempt",
+             WHERE id = $1 AND attempt = $3 AND ended_at IS NULL RETURNING agent_id, attempt",
         )
         .bind(run_id.as_str())
         .bind(to_json(options)?)
+        .bind(after)
         .fetch_optional(&mut *transaction)
         .await?
         .ok_or_else(|| StoreError::LeaseLost(run_id.clone()))?;
@@ -145,6 +147,16 @@ impl Store {
         let events = events::append(&mut transaction, &lease, None, opening).await?;
         transaction.commit().await?;
         Ok((lease, events))
+    }
+
+    /// In the scope of the run's agent.
+    pub(crate) async fn write_on_run(&self, run: &RunId) -> Result<Writing, StoreError> {
+        if !self.is_shared() {
+            return self.write().await;
+        }
+        let query = sql::query_scalar("SELECT agent_id FROM runs WHERE id = $1");
+        let agent: Option<String> = query.bind(run.as_str()).fetch_optional(&self.pool).await?;
+        self.write_in(agent.map(AgentId::new).as_ref().map(Scope::Agent).as_slice()).await
     }
 
     pub async fn run(&self, id: &RunId) -> Result<RunRecord, StoreError> {
@@ -159,7 +171,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<RunRecord>, StoreError> {
         let (at, id) = Cursor::bounds(before);
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT * FROM runs WHERE agent_id = $1 AND (created_at, id) < ($2, $3)
              ORDER BY created_at DESC, id DESC LIMIT $4",
         );
@@ -176,7 +188,7 @@ pub(crate) async fn insert(
     sealed: Option<String>,
 ) -> Result<(), StoreError> {
     // An agent's times only rise, so that its runs keep their order when the clock is set back.
-    let (at, first_seq, bot): (i64, i64, Option<String>) = sqlx::query_as(
+    let (at, first_seq, bot): (i64, i64, Option<String>) = sql::query_as(
         "UPDATE agents
          SET latest_run_id = $2,
              updated_at = CASE WHEN updated_at < $3 THEN $3 ELSE updated_at + 1 END
@@ -188,7 +200,7 @@ pub(crate) async fn insert(
     .fetch_optional(&mut **transaction)
     .await?
     .ok_or_else(|| StoreError::NoSuchAgent(lease.agent_id.to_string()))?;
-    sqlx::query(
+    sql::query(
         "INSERT INTO runs
              (id, agent_id, status, attempt, options, sealed, first_seq, created_at, updated_at,
               agent_bot)
@@ -210,16 +222,16 @@ pub(crate) async fn insert(
 }
 
 pub(crate) async fn select(
-    executor: impl SqliteExecutor<'_>,
+    executor: impl Into<Executor<'_>>,
     id: &RunId,
 ) -> Result<RunRecord, StoreError> {
-    let query = sqlx::query("SELECT * FROM runs WHERE id = $1").bind(id.as_str());
+    let query = sql::query("SELECT * FROM runs WHERE id = $1").bind(id.as_str());
     read_run(
         &query.fetch_optional(executor).await?.ok_or_else(|| StoreError::NoSuchRun(id.clone()))?,
     )
 }
 
-pub(crate) fn read_run(row: &SqliteRow) -> Result<RunRecord, StoreError> {
+pub(crate) fn read_run(row: &Row) -> Result<RunRecord, StoreError> {
     Ok(RunRecord {
         id: RunId::new(row.try_get::<String, _>("id")?),
         agent_id: AgentId::new(row.try_get::<String, _>("agent_id")?),

@@ -8,6 +8,7 @@ use drover_protocol::{
 };
 use jiff::Timestamp;
 
+use crate::sql;
 use crate::{
     AgentFilter, DeliveryFilter, DeliveryState, Fate, NewCloudAgent, NewDelivery, NewRun, Ruling,
     RunStatus, Store, UsageFilter,
@@ -30,11 +31,11 @@ async fn add(store: &Store, name: &str, owner: i64, bot: &str) {
     let run = NewRun { options: options.clone(), ..NewRun::default() };
     let run = store.create_cloud_agent(agent, run).await.unwrap();
     let end = EventBody::RunEnded { outcome: Outcome::Finished { answer: String::new() } };
-    store.resume_run(&run.id, &options, vec![end]).await.unwrap();
+    store.resume_run(&run.id, 0, &options, vec![end]).await.unwrap();
 
     // Copied, since the inbox's own way in waits for the disk each time.
     let id = drover_protocol::DeliveryId::generate();
-    sqlx::query(
+    sql::query(
         "INSERT INTO deliveries (id, service, source_id, event, size, received_at, state)
          SELECT $1, service, $1, event, size, MAX(received_at) + 1, 'routing' FROM deliveries",
     )
@@ -51,14 +52,25 @@ async fn steps_of<T>(
     read: impl Future<Output = Result<T, crate::StoreError>>,
 ) -> u64 {
     let steps = Arc::new(AtomicU64::new(0));
-    let (counter, mut connection) = (steps.clone(), store.pool.acquire().await.unwrap());
+    let (counter, mut connection) =
+        (steps.clone(), store.pool.sqlite().unwrap().acquire().await.unwrap());
     connection.lock_handle().await.unwrap().set_progress_handler(1, move || {
         counter.fetch_add(1, Ordering::Relaxed);
         true
     });
     drop(connection);
     read.await.unwrap();
-    store.pool.acquire().await.unwrap().lock_handle().await.unwrap().remove_progress_handler();
+    store
+        .pool
+        .sqlite()
+        .unwrap()
+        .acquire()
+        .await
+        .unwrap()
+        .lock_handle()
+        .await
+        .unwrap()
+        .remove_progress_handler();
     steps.load(Ordering::Relaxed)
 }
 
@@ -115,7 +127,7 @@ async fn no_list_reads_more_when_more_is_stored() {
             add(&store, "Upgrade the dependencies", 1, "busy").await;
         }
         // The index is read piece by piece, and how many it has goes up and down as they merge.
-        let merge = sqlx::query("INSERT INTO agent_index (agent_index) VALUES ('optimize')");
+        let merge = sql::query("INSERT INTO agent_index (agent_index) VALUES ('optimize')");
         merge.execute(&store.pool).await.unwrap();
         steps_of_lists(&store).await;
         sizes.push(steps_of_lists(&store).await);

@@ -1,9 +1,9 @@
 //! Keeps the columns that listings and the queue read in step with the log, in its transactions.
 
 use drover_protocol::{AgentId, Event, EventBody, MessageOrigin};
-use sqlx::query;
 
 use crate::columns::{count, to_json};
+use crate::sql::query;
 use crate::{RunStatus, StoreError, Writing, cloud};
 
 pub(crate) async fn sum_up(

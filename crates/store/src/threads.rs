@@ -4,6 +4,7 @@ use drover_protocol::{AgentId, CallId, Event};
 
 use crate::columns::count;
 use crate::events::read_event;
+use crate::sql;
 use crate::{Store, StoreError};
 
 /// The events of an agent itself, or of the subagent that `parent_call` started.
@@ -17,7 +18,7 @@ impl Store {
     /// The latest reply of the thread's model that is event `seq` or older, else 0. A call lies
     /// with its result between one reply and the next.
     pub async fn start_of_step(&self, thread: Thread<'_>, seq: u64) -> Result<u64, StoreError> {
-        let query = sqlx::query_scalar(
+        let query = sql::query_scalar(
             "SELECT seq FROM events
              WHERE agent_id = $1 AND parent_call IS NOT DISTINCT FROM $2 AND seq <= $3
                AND body ->> 'type' = 'model_replied'
@@ -36,7 +37,7 @@ impl Store {
         at_least: u32,
     ) -> Result<(Vec<Event>, bool), StoreError> {
         let (agent, parent) = (thread.agent.as_str(), thread.parent_call.map(CallId::as_str));
-        let oldest = sqlx::query_scalar(
+        let oldest = sql::query_scalar(
             "SELECT seq FROM events
              WHERE agent_id = $1 AND parent_call IS NOT DISTINCT FROM $2 AND seq < $3
              ORDER BY seq DESC LIMIT 1 OFFSET $4",
@@ -46,7 +47,7 @@ impl Store {
             Some(seq) => self.start_of_step(thread, seq).await?,
             None => 0,
         };
-        let events = sqlx::query(
+        let events = sql::query(
             "SELECT * FROM events
              WHERE agent_id = $1 AND parent_call IS NOT DISTINCT FROM $2 AND seq < $3 AND seq >= $4
              ORDER BY seq",
@@ -58,14 +59,14 @@ impl Store {
 
     /// The number of the agent's latest event.
     pub async fn last_seq(&self, agent: &AgentId) -> Result<u64, StoreError> {
-        let query = sqlx::query_scalar("SELECT last_seq FROM agents WHERE id = $1");
+        let query = sql::query_scalar("SELECT last_seq FROM agents WHERE id = $1");
         let found = query.bind(agent.as_str()).fetch_optional(&self.pool).await?;
         found.ok_or_else(|| StoreError::NoSuchAgent(agent.to_string()))
     }
 
     /// The last `limit` results in which a tool has changed files, subagents' too, in order.
     pub async fn edits(&self, agent: &AgentId, limit: u32) -> Result<Vec<Event>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT * FROM events
              WHERE agent_id = $1 AND body -> 'result' -> 'detail' ->> 'type' = 'files_changed'
              ORDER BY seq DESC LIMIT $2",

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::Fate;
 use super::routing::{Routed, Ruling, rule};
-use crate::columns::{read_json, to_json};
+use crate::columns::{read_json, short, to_json};
+use crate::sql::{self, Scope};
 use crate::{Store, StoreError, Writing};
 
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ pub struct Asked {
 impl Store {
     /// Those of the bots that are not paused, the oldest first.
     pub async fn asked(&self) -> Result<Vec<Asked>, StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT delivery_id, bot, lane FROM dispatches WHERE lane IS NOT NULL
                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.bot IN ('', dispatches.bot))
              ORDER BY received_at, delivery_id",
@@ -39,7 +40,7 @@ impl Store {
 
     /// `None` if it has been decided.
     pub async fn question<T: DeserializeOwned>(&self, it: &Asked) -> Result<Option<T>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT brief FROM dispatches WHERE delivery_id = $1 AND bot = $2 AND lane IS NOT NULL",
         );
         let row = query.bind(it.delivery.as_str()).bind(&it.bot).fetch_optional(&self.pool).await?;
@@ -48,8 +49,10 @@ impl Store {
 
     /// The first ruling counts.
     pub async fn settle(&self, it: &Asked, ruling: &Ruling) -> Result<Routed, StoreError> {
-        let (mut transaction, mut routed) = (self.write().await?, Routed::default());
-        let take = sqlx::query_scalar(
+        let mut scopes = ruling.scopes(&it.bot);
+        scopes.push(Scope::Delivery(&it.delivery));
+        let (mut transaction, mut routed) = (self.write_in(&scopes).await?, Routed::default());
+        let take = sql::query_scalar(
             "DELETE FROM dispatches WHERE delivery_id = $1 AND bot = $2 AND lane IS NOT NULL
              RETURNING key",
         );
@@ -57,7 +60,7 @@ impl Store {
         let key: Option<String> = take.fetch_optional(&mut *transaction).await?;
         let Some(key) = key else { return Ok(routed) };
         rule(&mut transaction, &it.delivery, &it.bot, ruling, &mut routed).await?;
-        let keep = sqlx::query(
+        let keep = sql::query(
             "UPDATE dispatches SET key = COALESCE(key, $3) WHERE delivery_id = $1 AND bot = $2",
         );
         keep.bind(it.delivery.as_str()).bind(&it.bot).bind(key).execute(&mut *transaction).await?;
@@ -74,10 +77,10 @@ pub(super) async fn ask(
     bot: &str,
     it: &Asking,
 ) -> Result<(), StoreError> {
-    let update = sqlx::query(
+    let update = sql::query(
         "UPDATE dispatches SET key = $3, lane = $4, brief = $5 WHERE delivery_id = $1 AND bot = $2",
     );
-    let update = update.bind(id.as_str()).bind(bot).bind(&it.key).bind(&it.lane);
+    let update = update.bind(id.as_str()).bind(bot).bind(short(&it.key)).bind(&it.lane);
     update.bind(to_json(&it.question)?).execute(&mut **transaction).await?;
     Ok(())
 }

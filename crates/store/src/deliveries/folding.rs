@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Routed};
-use crate::columns::now;
+use crate::columns::{now, short};
+use crate::sql;
 use crate::{StoreError, Writing};
 
 /// How long a run counts, and so also the longest pause.
@@ -42,7 +43,7 @@ impl Fold {
     ) -> Result<(), StoreError> {
         let now = now().as_microsecond();
         // One that could start is left alone, or a storm would never let any get as far as a run.
-        let update = sqlx::query_scalar(
+        let update = sql::query_scalar(
             "UPDATE dispatches SET fate = 'superseded', reason = $5, brief = NULL
              WHERE bot = $1 AND topic = $2 AND fold = $3 AND fate = 'waiting'
                AND (due_at > $4 OR EXISTS (
@@ -50,28 +51,28 @@ impl Fold {
                    WHERE topics.bot = $1 AND topics.topic = $2 AND ended_at IS NULL))
              RETURNING folded + 1",
         );
-        let update = update.bind(bot).bind(topic).bind(&self.name).bind(now);
+        let update = update.bind(bot).bind(topic).bind(short(&self.name)).bind(now);
         let update = update.bind(format!("it is folded into {id}"));
         let replaced: Vec<i64> = update.fetch_all(&mut **transaction).await?;
         routed.fates.extend(replaced.iter().map(|_| Fate::Superseded));
 
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT COUNT(*), COALESCE(MAX(due_at), 0) FROM dispatches
              WHERE bot = $1 AND topic = $2 AND fold = $3 AND fate IN ('waiting', 'started')
                AND due_at > $4",
         );
-        let query = query.bind(bot).bind(topic).bind(&self.name).bind(now - micros(MEMORY));
+        let query = query.bind(bot).bind(topic).bind(short(&self.name)).bind(now - micros(MEMORY));
         let (runs, last): (i64, i64) = query.fetch_one(&mut **transaction).await?;
         let due_at = now.max(last + micros(self.pause_after(runs.try_into().unwrap_or(u32::MAX))));
         let reason = match Timestamp::from_microsecond(due_at) {
             Ok(due) if due_at > now => format!("it is a repeat, and waits for more until {due:.0}"),
             _ => String::new(),
         };
-        let update = sqlx::query(
+        let update = sql::query(
             "UPDATE dispatches SET fold = $3, folded = $4, due_at = $5, reason = $6
              WHERE delivery_id = $1 AND bot = $2",
         );
-        let update = update.bind(id.as_str()).bind(bot).bind(&self.name);
+        let update = update.bind(id.as_str()).bind(bot).bind(short(&self.name));
         let update = update.bind(replaced.iter().sum::<i64>()).bind(due_at).bind(reason);
         update.execute(&mut **transaction).await?;
         Ok(())

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use drover_protocol::DeliveryId;
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row};
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::DeliveryState;
-use crate::columns::{count, now};
+use crate::columns::{count, now, short};
+use crate::sql::{self, QueryBuilder, Row};
 use crate::{Store, StoreError};
 
 /// Keeps a statement far below the limit on parameters.
@@ -48,36 +47,36 @@ impl Store {
         &self,
         batch: &[NewDelivery],
     ) -> Result<Vec<Option<DeliveryId>>, StoreError> {
-        let mut ids = Vec::with_capacity(batch.len());
         let packed = pack(batch).map_err(sqlx::Error::Io)?;
-        let mut transaction = self.write_synced().await?;
-        let at = now().as_microsecond();
-        for (chunk, packed) in batch.chunks(ROWS_A_STATEMENT).zip(packed.chunks(ROWS_A_STATEMENT)) {
-            let rows: Vec<_> = chunk.iter().map(|it| (DeliveryId::generate(), it)).collect();
+        let mut transaction = self.write_synced_in(&[]).await?;
+        let (at, mut added) = (now().as_microsecond(), HashSet::new());
+        let ids: Vec<_> = batch.iter().map(|_| DeliveryId::generate()).collect();
+        let mut rows: Vec<_> = ids.iter().zip(batch).zip(&packed).collect();
+        // In one order, or two fronts that got the same ones would wait for each other.
+        rows.sort_by_key(|((_, it), _)| (&it.service, &it.source_id));
+        for rows in rows.chunks(ROWS_A_STATEMENT) {
             let mut insert = QueryBuilder::new(
                 "INSERT INTO deliveries (id, service, source_id, event, bot, size, received_at, state) ",
             );
-            insert.push_values(&rows, |mut row, (id, it)| {
-                row.push_bind(id.as_str()).push_bind(&it.service).push_bind(&it.source_id);
+            insert.push_values(rows, |mut row, ((id, it), _)| {
+                row.push_bind(id.as_str()).push_bind(&it.service).push_bind(short(&it.source_id));
                 row.push_bind(&it.event).push_bind(&it.bot);
                 row.push_bind(count(it.payload.len() as u64)).push_bind(at).push("'new'");
             });
             let insert = insert.push(" ON CONFLICT DO NOTHING RETURNING id").build_query_scalar();
-            let added: Vec<String> = insert.fetch_all(&mut *transaction).await?;
-            let added: HashSet<_> = added.into_iter().map(DeliveryId::new).collect();
-
-            if !added.is_empty() {
+            let new: Vec<String> = insert.fetch_all(&mut *transaction).await?;
+            if !new.is_empty() {
+                added.extend(new);
                 let mut insert = QueryBuilder::new("INSERT INTO payloads ");
-                let new = rows.iter().zip(packed).filter(|((id, _), _)| added.contains(id));
+                let new = rows.iter().filter(|((id, _), _)| added.contains(id.as_str()));
                 insert.push_values(new, |mut row, ((id, _), body)| {
-                    row.push_bind(id.as_str()).push_bind(body);
+                    row.push_bind(id.as_str()).push_bind(*body);
                 });
                 insert.build().execute(&mut *transaction).await?;
             }
-            ids.extend(rows.into_iter().map(|(id, _)| added.contains(&id).then_some(id)));
         }
         transaction.commit().await?;
-        Ok(ids)
+        Ok(ids.into_iter().map(|id| added.contains(id.as_str()).then_some(id)).collect())
     }
 
     pub async fn delivery_from(
@@ -86,15 +85,15 @@ impl Store {
         source_id: &str,
     ) -> Result<Option<DeliveryId>, StoreError> {
         let query =
-            sqlx::query_scalar("SELECT id FROM deliveries WHERE service = $1 AND source_id = $2");
+            sql::query_scalar("SELECT id FROM deliveries WHERE service = $1 AND source_id = $2");
         let id: Option<String> =
-            query.bind(service).bind(source_id).fetch_optional(&self.pool).await?;
+            query.bind(service).bind(short(source_id)).fetch_optional(&self.pool).await?;
         Ok(id.map(DeliveryId::new))
     }
 
     pub async fn stored_delivery(&self, id: &DeliveryId) -> Result<StoredDelivery, StoreError> {
         let query =
-            sqlx::query("SELECT * FROM deliveries JOIN payloads ON delivery_id = id WHERE id = $1");
+            sql::query("SELECT * FROM deliveries JOIN payloads ON delivery_id = id WHERE id = $1");
         let row = query.bind(id.as_str()).fetch_optional(&self.pool).await?;
         let row = row.ok_or_else(|| StoreError::NoSuchDelivery(id.clone()))?;
         read_stored(&row, &mut Decompressor::default())
@@ -102,7 +101,7 @@ impl Store {
 
     /// The oldest of those that nothing has looked at, in order.
     pub async fn new_deliveries(&self) -> Result<Vec<StoredDelivery>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT batch.*, body FROM (
                  SELECT *, ROW_NUMBER() OVER arrival AS place, SUM(size) OVER arrival - size AS ahead
                  FROM (SELECT id, service, source_id, event, bot, size, received_at FROM deliveries
@@ -119,7 +118,7 @@ impl Store {
     }
 
     pub async fn note_sorted(&self, batch: &[Sorted]) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[]).await?;
         for chunk in batch.chunks(ROWS_A_STATEMENT) {
             let mut update = QueryBuilder::new(
                 "UPDATE deliveries SET state = column2, summary = column3, reason = column4 FROM (",
@@ -134,16 +133,17 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// For a server's start: what the last one was routing is sorted again.
+    /// For a term's start: what the last one was routing is sorted again.
     pub async fn reopen_deliveries(&self) -> Result<(), StoreError> {
-        let query = sqlx::query("UPDATE deliveries SET state = 'new' WHERE state = 'routing'");
-        query.execute(&self.pool).await?;
-        Ok(())
+        let query = sql::query("UPDATE deliveries SET state = 'new' WHERE state = 'routing'");
+        let mut transaction = self.write().await?;
+        query.execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Deletes some that are older than `before` and have been dealt with, and says how many.
     pub async fn prune_deliveries(&self, before: Timestamp) -> Result<u64, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "DELETE FROM deliveries WHERE id IN (
                  SELECT id FROM deliveries
                  WHERE received_at < $1 AND state NOT IN ('new', 'routing') AND NOT EXISTS (
@@ -164,7 +164,7 @@ fn pack(batch: &[NewDelivery]) -> std::io::Result<Vec<Vec<u8>>> {
     batch.iter().map(|delivery| packer.compress(&delivery.payload)).collect()
 }
 
-fn read_stored(row: &SqliteRow, unpacker: &mut Decompressor) -> Result<StoredDelivery, StoreError> {
+fn read_stored(row: &Row, unpacker: &mut Decompressor) -> Result<StoredDelivery, StoreError> {
     // A damaged payload reads as an empty one, which costs that delivery and not its batch.
     let size = row.try_get::<u32, _>("size")? as usize;
     let payload = unpacker.decompress(row.try_get("body")?, size).unwrap_or_default();

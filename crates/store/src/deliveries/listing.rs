@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 use drover_protocol::{AgentId, DeliveryId, RunId};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row, Sqlite};
 
 use super::waiting::is_backlog;
 use super::{DeliveryState, Fate, unreadable};
 use crate::columns::read_time;
+use crate::sql::{self, Access, QueryBuilder, Row};
 use crate::{Cursor, RunStatus, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +55,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<DeliveryRecord>, StoreError> {
         // One snapshot, or a delivery could be shown with the dispatches of a later state.
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool.begin(Access::Read).await?;
         let mut places = BTreeSet::<(i64, String)>::new();
         for mut query in pickings(filter, before) {
             let picked = query.push(" ORDER BY 1 DESC, 2 DESC LIMIT ").push_bind(limit);
@@ -66,10 +65,10 @@ impl Store {
         }
         let mut records = Vec::new();
         for (_, id) in places.iter().rev().take(limit as usize) {
-            let query = sqlx::query("SELECT * FROM deliveries WHERE id = $1").bind(id);
+            let query = sql::query("SELECT * FROM deliveries WHERE id = $1").bind(id);
             let row = query.fetch_one(&mut *transaction).await?;
             let mut record = read_delivery(&row)?;
-            let dispatches = sqlx::query(
+            let dispatches = sql::query(
                 "SELECT bot, fate, reason, dispatches.agent_id, run_id, status
                  FROM dispatches LEFT JOIN runs ON runs.id = run_id
                  WHERE delivery_id = $1 ORDER BY bot",
@@ -88,7 +87,7 @@ impl Store {
 
     /// How many are still to be routed, and how many wait for a bot.
     pub async fn count_deliveries(&self) -> Result<(u64, u64), StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT (SELECT COUNT(*) FROM deliveries WHERE state = 'new')
                     + (SELECT COUNT(*) FROM deliveries WHERE state = 'routing'),
                     (SELECT COUNT(*) FROM dispatches WHERE fate = 'waiting')",
@@ -99,7 +98,7 @@ impl Store {
 
 /// Queries for the times and ids of the deliveries that pass. Each reads one index in its order,
 /// which a query for several bots at once could not.
-fn pickings(filter: &DeliveryFilter, before: Option<&Cursor>) -> Vec<QueryBuilder<Sqlite>> {
+fn pickings(filter: &DeliveryFilter, before: Option<&Cursor>) -> Vec<QueryBuilder> {
     let start = |table: &str, id: &str| {
         let mut query =
             QueryBuilder::new(format!("SELECT DISTINCT received_at, {id} FROM {table}"));
@@ -141,7 +140,7 @@ fn pickings(filter: &DeliveryFilter, before: Option<&Cursor>) -> Vec<QueryBuilde
     }
 }
 
-fn read_delivery(row: &SqliteRow) -> Result<DeliveryRecord, StoreError> {
+fn read_delivery(row: &Row) -> Result<DeliveryRecord, StoreError> {
     Ok(DeliveryRecord {
         id: DeliveryId::new(row.try_get::<String, _>("id")?),
         service: row.try_get("service")?,
@@ -155,7 +154,7 @@ fn read_delivery(row: &SqliteRow) -> Result<DeliveryRecord, StoreError> {
     })
 }
 
-fn read_dispatch(row: &SqliteRow) -> Result<Dispatch, StoreError> {
+fn read_dispatch(row: &Row) -> Result<Dispatch, StoreError> {
     let fate: &str = row.try_get("fate")?;
     Ok(Dispatch {
         bot: row.try_get("bot")?,

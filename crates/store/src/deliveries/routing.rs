@@ -3,11 +3,11 @@
 use drover_protocol::{AgentId, DeliveryId, Failure, FailureCode, Outcome, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::Row;
 
 use super::asking::{Asking, UNDECIDED, ask};
 use super::{DeliveryState, Fate, Fold};
-use crate::columns::{now, read_json, to_json};
+use crate::columns::{now, read_json, short, to_json};
+use crate::sql::{self, Scope};
 use crate::{Store, StoreError, Writing};
 
 #[derive(Clone, Debug)]
@@ -48,6 +48,16 @@ pub struct Routed {
     pub superseded: Vec<(AgentId, RunId)>,
 }
 
+impl Ruling {
+    pub(super) fn scopes<'a>(&'a self, bot: &'a str) -> Vec<Scope<'a>> {
+        match self {
+            Self::Accept(it) => vec![Scope::Key(bot, &it.key), Scope::Topic(bot, &it.topic)],
+            Self::Ask(it) => vec![Scope::Key(bot, &it.key)],
+            Self::Close(..) => Vec::new(),
+        }
+    }
+}
+
 impl Store {
     /// Says why the routing takes long, also to those who see only these bots.
     pub async fn note_delay(
@@ -56,7 +66,7 @@ impl Store {
         bots: &[String],
         reason: &str,
     ) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::Delivery(id)]).await?;
         if set_state(&mut transaction, id, DeliveryState::Routing, reason).await? {
             for bot in bots {
                 insert(&mut transaction, id, bot, Fate::Delayed, reason).await?;
@@ -73,7 +83,9 @@ impl Store {
         reason: &str,
         rulings: &[(String, Ruling)],
     ) -> Result<Routed, StoreError> {
-        let (mut transaction, mut routed) = (self.write().await?, Routed::default());
+        let mut scopes = vec![Scope::Delivery(id)];
+        scopes.extend(rulings.iter().flat_map(|(bot, ruling)| ruling.scopes(bot)));
+        let (mut transaction, mut routed) = (self.write_in(&scopes).await?, Routed::default());
         if !set_state(&mut transaction, id, state, reason).await? {
             return Ok(routed);
         }
@@ -81,7 +93,7 @@ impl Store {
             rule(&mut transaction, id, bot, ruling, &mut routed).await?;
         }
         if routed.fates.iter().any(|fate| matches!(fate, Fate::Waiting | Fate::Delayed)) {
-            sqlx::query("UPDATE deliveries SET state = 'routed', reason = '' WHERE id = $1")
+            sql::query("UPDATE deliveries SET state = 'routed', reason = '' WHERE id = $1")
                 .bind(id.as_str())
                 .execute(&mut *transaction)
                 .await?;
@@ -92,12 +104,12 @@ impl Store {
 
     /// Whether the topic's last unasked work is still to end, or ended for want of a newer head.
     pub async fn has_unfinished_work(&self, bot: &str, topic: &str) -> Result<bool, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT fate = 'waiting' OR runs.id IS NOT NULL AND ended_at IS NULL AS is_open, outcome
              FROM dispatches LEFT JOIN runs ON runs.id = run_id
              WHERE bot = $1 AND topic = $2 AND NOT was_asked ORDER BY position DESC LIMIT 1",
         );
-        let last = query.bind(bot).bind(topic).fetch_optional(&self.pool).await?;
+        let last = query.bind(bot).bind(short(topic)).fetch_optional(&self.pool).await?;
         let Some(last) = last else { return Ok(false) };
         Ok(match read_json(&last, "outcome", "a run's outcome")? {
             Some(Outcome::Error(failure)) => failure.code == FailureCode::Superseded,
@@ -110,7 +122,7 @@ impl Store {
         if outcome != Outcome::Cancelled {
             return Ok(outcome);
         }
-        let query = sqlx::query_scalar("SELECT superseded FROM runs WHERE id = $1");
+        let query = sql::query_scalar("SELECT superseded FROM runs WHERE id = $1");
         if query.bind(run.as_str()).fetch_optional(&self.pool).await? != Some(true) {
             return Ok(outcome);
         }
@@ -120,7 +132,7 @@ impl Store {
 
     /// Whether a delivery started this very run. A follow-up has the same assignment, and no more.
     pub async fn was_delivered(&self, run: &RunId) -> Result<bool, StoreError> {
-        let query = sqlx::query_scalar(
+        let query = sql::query_scalar(
             "SELECT EXISTS (SELECT 1 FROM dispatches WHERE run_id = $1 AND fate != 'steered')",
         );
         Ok(query.bind(run.as_str()).fetch_one(&self.pool).await?)
@@ -146,7 +158,7 @@ pub(super) async fn rule(
             supersede(transaction, id, bot, it, routed).await?;
             accept(transaction, id, bot, it).await?;
             if let Some(fold) = &it.fold {
-                fold.apply(transaction, id, [bot, &it.topic], routed).await?;
+                fold.apply(transaction, id, [bot, &short(&it.topic)], routed).await?;
             }
         }
         Ruling::Ask(it) if repeat.is_none() => ask(transaction, id, bot, it).await?,
@@ -163,12 +175,12 @@ async fn set_state(
     state: DeliveryState,
     reason: &str,
 ) -> Result<bool, StoreError> {
-    let update = sqlx::query(
+    let update = sql::query(
         "UPDATE deliveries SET state = $2, reason = $3 WHERE id = $1 AND state = 'routing'",
     );
     let update = update.bind(id.as_str()).bind(state.as_str()).bind(reason);
     let is_open = update.execute(&mut **transaction).await?.rows_affected() == 1;
-    let delete = sqlx::query(
+    let delete = sql::query(
         "DELETE FROM dispatches WHERE delivery_id = $1 AND fate = 'delayed' AND lane IS NULL",
     );
     delete.bind(id.as_str()).execute(&mut **transaction).await?;
@@ -182,7 +194,7 @@ async fn insert(
     fate: Fate,
     reason: &str,
 ) -> Result<(), StoreError> {
-    let insert = sqlx::query(
+    let insert = sql::query(
         "INSERT INTO dispatches (delivery_id, bot, service, received_at, fate, reason)
          SELECT id, $2, service, received_at, $3, $4 FROM deliveries WHERE id = $1",
     );
@@ -203,13 +215,13 @@ async fn repeated(
     if !it.needs_new_head || it.head.is_none() {
         return Ok(None);
     }
-    let query = sqlx::query_as(
+    let query = sql::query_as(
         "SELECT delivery_id, head FROM dispatches
          WHERE bot = $1 AND topic = $2 AND NOT was_asked AND fate IN ('waiting', 'started')
          ORDER BY position DESC LIMIT 1",
     );
     let last: Option<(String, Option<String>)> =
-        query.bind(bot).bind(&it.topic).fetch_optional(&mut **transaction).await?;
+        query.bind(bot).bind(short(&it.topic)).fetch_optional(&mut **transaction).await?;
     let same = last.filter(|(_, head)| *head == it.head);
     Ok(same.map(|(last, _)| format!("{last} has already brought the newest commit")))
 }
@@ -219,10 +231,9 @@ async fn repeated_key(
     bot: &str,
     key: &str,
 ) -> Result<Option<String>, StoreError> {
-    let query =
-        sqlx::query_scalar("SELECT delivery_id FROM dispatches WHERE bot = $1 AND key = $2");
+    let query = sql::query_scalar("SELECT delivery_id FROM dispatches WHERE bot = $1 AND key = $2");
     let first: Option<String> =
-        query.bind(bot).bind(key).fetch_optional(&mut **transaction).await?;
+        query.bind(bot).bind(short(key)).fetch_optional(&mut **transaction).await?;
     Ok(first.map(|first| format!("it repeats {first}")))
 }
 
@@ -232,7 +243,7 @@ async fn accept(
     bot: &str,
     it: &Acceptance,
 ) -> Result<(), StoreError> {
-    sqlx::query(
+    sql::query(
         "UPDATE dispatches
          SET key = $3, topic = $4, head = $5, was_asked = $6, may_steer = $7, brief = $8,
              position = (SELECT COALESCE(MAX(position), 0) + 1 FROM dispatches
@@ -241,8 +252,8 @@ async fn accept(
     )
     .bind(id.as_str())
     .bind(bot)
-    .bind(&it.key)
-    .bind(&it.topic)
+    .bind(short(&it.key))
+    .bind(short(&it.topic))
     .bind(&it.head)
     .bind(it.was_asked)
     .bind(it.may_steer)
@@ -261,18 +272,18 @@ async fn supersede(
 ) -> Result<(), StoreError> {
     let reason = format!("{id} has taken its place");
     if it.supersedes_waiting {
-        let update = sqlx::query(
+        let update = sql::query(
             "UPDATE dispatches SET fate = 'superseded', reason = $4, brief = NULL
              WHERE bot = $1 AND topic = $2 AND fate = 'waiting' AND ($3 OR NOT was_asked)",
         );
-        let update = update.bind(bot).bind(&it.topic).bind(it.was_asked).bind(&reason);
+        let update = update.bind(bot).bind(short(&it.topic)).bind(it.was_asked).bind(&reason);
         let replaced = update.execute(&mut **transaction).await?.rows_affected();
         routed.fates.extend((0..replaced).map(|_| Fate::Superseded));
     }
     if !it.supersedes_running {
         return Ok(());
     }
-    let update = sqlx::query_as(
+    let update = sql::query_as(
         "UPDATE dispatches SET fate = 'superseded', reason = $4
          WHERE fate = 'started' AND ($3 OR NOT was_asked) AND run_id != $5 AND run_id = (
              SELECT runs.id FROM topics JOIN runs ON runs.agent_id = topics.agent_id
@@ -280,11 +291,11 @@ async fn supersede(
                AND ended_at IS NULL AND cancelled_at IS NULL)
          RETURNING agent_id, run_id",
     );
-    let update = update.bind(bot).bind(&it.topic).bind(it.was_asked).bind(&reason);
+    let update = update.bind(bot).bind(short(&it.topic)).bind(it.was_asked).bind(&reason);
     let update = update.bind(it.caused_by.as_ref().map_or("", RunId::as_str));
     let stopped: Option<(String, String)> = update.fetch_optional(&mut **transaction).await?;
     let Some((agent, run)) = stopped else { return Ok(()) };
-    sqlx::query("UPDATE runs SET cancelled_at = $2, superseded = TRUE WHERE id = $1")
+    sql::query("UPDATE runs SET cancelled_at = $2, superseded = TRUE WHERE id = $1")
         .bind(&run)
         .bind(now().as_microsecond())
         .execute(&mut **transaction)

@@ -4,8 +4,9 @@ use drover_protocol::{AgentId, DeliveryId, RunId};
 use serde::de::DeserializeOwned;
 
 use super::Fate;
-use crate::columns::{now, read_json};
-use crate::{Store, StoreError, Writing};
+use crate::columns::{now, read_json, short};
+use crate::sql::{self, Scope};
+use crate::{Fence, Store, StoreError, Term, Writing};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiting {
@@ -32,13 +33,21 @@ pub struct Claim {
     /// The claim fails unless the topic still has this agent, or none.
     pub from: Option<AgentId>,
     pub seen: Option<String>,
+    /// It fails, too, once this has ended.
+    pub term: Option<Term>,
+}
+
+impl Claim {
+    pub(crate) fn scope(&self) -> Scope<'_> {
+        Scope::Topic(&self.waiting.bot, &self.waiting.topic)
+    }
 }
 
 impl Store {
     /// The first of each topic, unless its bot is paused or it must wait for a run. Oldest first.
     /// A repeat that is held back lets the others pass.
     pub async fn next_waiting(&self) -> Result<Vec<Waiting>, StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT delivery_id, bot, topic, may_steer, folded FROM dispatches AS first
              WHERE fate = 'waiting'
                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.bot IN ('', first.bot))
@@ -65,7 +74,7 @@ impl Store {
 
     /// `None` if it waits no more.
     pub async fn brief<T: DeserializeOwned>(&self, it: &Waiting) -> Result<Option<T>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT brief FROM dispatches WHERE delivery_id = $1 AND bot = $2 AND fate = 'waiting'",
         );
         let row = query.bind(it.delivery.as_str()).bind(&it.bot).fetch_optional(&self.pool).await?;
@@ -74,9 +83,9 @@ impl Store {
 
     pub async fn topic_agent(&self, it: &Waiting) -> Result<Option<TopicAgent>, StoreError> {
         let query =
-            sqlx::query_as("SELECT agent_id, seen FROM topics WHERE bot = $1 AND topic = $2");
+            sql::query_as("SELECT agent_id, seen FROM topics WHERE bot = $1 AND topic = $2");
         let row: Option<(String, Option<String>)> =
-            query.bind(&it.bot).bind(&it.topic).fetch_optional(&self.pool).await?;
+            query.bind(&it.bot).bind(short(&it.topic)).fetch_optional(&self.pool).await?;
         Ok(row.map(|(id, seen)| TopicAgent { id: AgentId::new(id), seen }))
     }
 
@@ -87,13 +96,14 @@ impl Store {
         fate: Fate,
         reason: &str,
     ) -> Result<(), StoreError> {
-        let update = sqlx::query(
+        let update = sql::query(
             "UPDATE dispatches SET fate = $3, reason = $4, brief = CASE $3 WHEN 'waiting' THEN brief END
              WHERE delivery_id = $1 AND bot = $2 AND fate = 'waiting'",
         );
         let update = update.bind(it.delivery.as_str()).bind(&it.bot);
-        update.bind(fate.as_str()).bind(reason).execute(&self.pool).await?;
-        Ok(())
+        let mut transaction = self.write_in(&[Scope::Topic(&it.bot, &it.topic)]).await?;
+        update.bind(fate.as_str()).bind(reason).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Drops a bot's backlog, or one delivery of it. Returns how many, and the runs to stop.
@@ -104,7 +114,7 @@ impl Store {
         reason: &str,
     ) -> Result<(usize, Vec<(AgentId, RunId)>), StoreError> {
         let mut transaction = self.write().await?;
-        let update = sqlx::query_as(concat!(
+        let update = sql::query_as(concat!(
             "UPDATE dispatches SET fate = 'dropped', reason = $3, brief = NULL
              WHERE bot = $1 AND ($2 IS NULL OR delivery_id = $2) AND ",
             is_backlog!(),
@@ -115,7 +125,7 @@ impl Store {
             update.fetch_all(&mut *transaction).await?;
         let (dropped, mut runs) = (rows.len(), Vec::new());
         for (agent, run) in rows.into_iter().filter_map(|(agent, run)| agent.zip(run)) {
-            let cancel = sqlx::query("UPDATE runs SET cancelled_at = $2 WHERE id = $1");
+            let cancel = sql::query("UPDATE runs SET cancelled_at = $2 WHERE id = $1");
             cancel.bind(&run).bind(now().as_microsecond()).execute(&mut *transaction).await?;
             runs.push((AgentId::new(agent), RunId::new(run)));
         }
@@ -140,8 +150,11 @@ pub(crate) async fn consume(
     agent: &AgentId,
     run: &RunId,
 ) -> Result<(), StoreError> {
+    if let Some(term) = claim.term {
+        Fence::Term(term).check(transaction).await?;
+    }
     let Waiting { delivery, bot, topic, .. } = &claim.waiting;
-    let consumed = sqlx::query(
+    let consumed = sql::query(
         "UPDATE dispatches SET fate = $3, reason = '', brief = NULL, agent_id = $4, run_id = $5
          WHERE delivery_id = $1 AND bot = $2 AND fate = 'waiting'",
     );
@@ -152,11 +165,11 @@ pub(crate) async fn consume(
         return Ok(());
     }
 
-    let claimed = sqlx::query(
+    let claimed = sql::query(
         "INSERT INTO topics VALUES ($1, $2, $3, $4)
          ON CONFLICT (bot, topic) DO UPDATE SET agent_id = $3, seen = $4 WHERE topics.agent_id = $5",
     );
-    let claimed = claimed.bind(bot).bind(topic).bind(agent.as_str()).bind(&claim.seen);
+    let claimed = claimed.bind(bot).bind(short(topic)).bind(agent.as_str()).bind(&claim.seen);
     let claimed = claimed.bind(claim.from.as_ref().map(AgentId::as_str));
     match (consumed, claimed.execute(&mut **transaction).await?.rows_affected()) {
         (1, 1) => Ok(()),

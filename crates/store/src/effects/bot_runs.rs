@@ -1,10 +1,9 @@
 //! The runs of bots, whose ends must be reported however the server stops.
 
 use drover_protocol::{AgentId, Outcome, RunId, RunOptions, UserId};
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use crate::columns::{now, read_json, to_json};
+use crate::sql::{self, Row};
 use crate::{Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +27,7 @@ pub struct Streak {
 impl Store {
     /// From here on the run's end is owed a report. Asking again changes nothing.
     pub async fn enrol_bot_run(&self, bot: &str, run: &BotRun) -> Result<(), StoreError> {
-        sqlx::query(
+        sql::query(
             "INSERT INTO bot_runs (run_id, agent_id, owner, bot, options, was_delivered, created_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
         )
@@ -49,7 +48,7 @@ impl Store {
         &self,
         limit: u32,
     ) -> Result<Vec<(BotRun, Outcome)>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT bot_runs.*, outcome FROM bot_runs LEFT JOIN runs ON runs.id = run_id
              WHERE NOT is_reported AND (runs.id IS NULL OR ended_at IS NOT NULL)
              ORDER BY bot_runs.created_at LIMIT $1",
@@ -63,7 +62,7 @@ impl Store {
 
     /// Whether this run has read a question that came after its delivery.
     pub async fn was_asked_meanwhile(&self, run: &RunId) -> Result<bool, StoreError> {
-        let query = sqlx::query_scalar(
+        let query = sql::query_scalar(
             "SELECT EXISTS (
                  SELECT 1 FROM dispatches WHERE run_id = $1 AND fate = 'steered' AND was_asked
                    AND NOT EXISTS (SELECT 1 FROM steers WHERE steers.agent_id = dispatches.agent_id
@@ -74,13 +73,13 @@ impl Store {
 
     /// Counts a run for or against its bot.
     pub async fn judge_bot_run(&self, run: &RunId, failed: bool) -> Result<(), StoreError> {
-        let query = sqlx::query("UPDATE bot_runs SET failed = $2 WHERE run_id = $1");
-        query.bind(run.as_str()).bind(failed).execute(&self.pool).await?;
+        let query = sql::query("UPDATE bot_runs SET failed = $2 WHERE run_id = $1");
+        self.change(query.bind(run.as_str()).bind(failed)).await?;
         Ok(())
     }
 
     pub async fn failure_streak(&self, bot: &str) -> Result<Option<Streak>, StoreError> {
-        let rows: Vec<(String, bool)> = sqlx::query_as(
+        let rows: Vec<(String, bool)> = sql::query_as(
             "SELECT run_id, owner_told FROM bot_runs WHERE bot = $1 AND failed AND created_at >
                  COALESCE((SELECT created_at FROM bot_runs WHERE bot = $1 AND NOT failed
                            ORDER BY created_at DESC LIMIT 1), 0)
@@ -97,15 +96,14 @@ impl Store {
     }
 
     pub async fn note_reported(&self, run: &RunId, owner_told: bool) -> Result<(), StoreError> {
-        let query = sqlx::query(
-            "UPDATE bot_runs SET is_reported = TRUE, owner_told = $2 WHERE run_id = $1",
-        );
-        query.bind(run.as_str()).bind(owner_told).execute(&self.pool).await?;
+        let query =
+            sql::query("UPDATE bot_runs SET is_reported = TRUE, owner_told = $2 WHERE run_id = $1");
+        self.change(query.bind(run.as_str()).bind(owner_told)).await?;
         Ok(())
     }
 }
 
-fn read_bot_run(row: &SqliteRow) -> Result<BotRun, StoreError> {
+fn read_bot_run(row: &Row) -> Result<BotRun, StoreError> {
     Ok(BotRun {
         run_id: RunId::new(row.try_get::<String, _>("run_id")?),
         agent_id: AgentId::new(row.try_get::<String, _>("agent_id")?),

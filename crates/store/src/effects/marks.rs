@@ -1,10 +1,11 @@
 //! Which bot made a comment, a message or a commit, so that news of it inherits that run's root.
 
-use drover_protocol::{DeliveryId, Lineage, RunId};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
+use std::collections::BTreeSet;
 
-use crate::columns::now;
+use drover_protocol::{DeliveryId, Lineage, RunId};
+
+use crate::columns::{now, short};
+use crate::sql::{self, Connection, Row};
 use crate::{Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ impl Store {
         });
         let by_marks = marks.iter().map(|it| ("SELECT * FROM marks WHERE mark = $1", it.as_str()));
         for (sql, key) in by_tag.into_iter().chain(by_marks).collect::<Vec<_>>() {
-            if let Some(row) = sqlx::query(sql).bind(key).fetch_optional(&self.pool).await? {
+            if let Some(row) = sql::query(sql).bind(short(key)).fetch_optional(&self.pool).await? {
                 return read_origin(&row).map(Some);
             }
         }
@@ -39,7 +40,7 @@ impl Store {
 
     /// For what is about to be made, such as a commit that is about to be pushed.
     pub async fn add_marks(&self, origin: &Origin, marks: &[String]) -> Result<(), StoreError> {
-        let mut transaction = self.write_synced().await?;
+        let mut transaction = self.write_synced_in(&[]).await?;
         insert(&mut transaction, origin, marks).await?;
         transaction.commit().await?;
         Ok(())
@@ -47,13 +48,14 @@ impl Store {
 }
 
 pub(super) async fn insert(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     origin: &Origin,
     marks: &[String],
 ) -> Result<(), StoreError> {
-    for mark in marks {
-        sqlx::query("INSERT INTO marks VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING")
-            .bind(mark)
+    // In one order, or two that share some would wait for each other.
+    for mark in BTreeSet::from_iter(marks) {
+        sql::query("INSERT INTO marks VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING")
+            .bind(short(mark))
             .bind(origin.run_id.as_str())
             .bind(&origin.bot)
             .bind(origin.lineage.root.as_str())
@@ -65,7 +67,7 @@ pub(super) async fn insert(
     Ok(())
 }
 
-pub(super) fn read_origin(row: &SqliteRow) -> Result<Origin, StoreError> {
+pub(super) fn read_origin(row: &Row) -> Result<Origin, StoreError> {
     let root = DeliveryId::new(row.try_get::<String, _>("root")?);
     Ok(Origin {
         bot: row.try_get("bot")?,

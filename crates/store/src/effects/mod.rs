@@ -11,7 +11,8 @@ pub use self::bot_runs::{BotRun, Streak};
 pub use self::marks::Origin;
 use self::record::read_effect;
 pub use self::record::{EffectRecord, EffectState, Intent, NewEffect, Sender};
-use crate::columns::{now, to_json};
+use crate::columns::{now, short, to_json};
+use crate::sql::{self, Scope};
 use crate::{Cursor, Store, StoreError};
 
 impl Store {
@@ -23,9 +24,12 @@ impl Store {
         state: EffectState,
     ) -> Result<(), StoreError> {
         let origin = sender.origin.as_ref();
-        let mut transaction = self.write_synced().await?;
+        // Positions order a lane's and a run's. Those of unrelated effects may be equal.
+        let mut scopes = vec![Scope::Agent(&sender.agent_id)];
+        scopes.extend(effects.iter().map(|effect| Scope::Lane(&effect.lane)));
+        let mut transaction = self.write_synced_in(&scopes).await?;
         for NewEffect { tag, lane, intent } in effects {
-            sqlx::query(
+            sql::query(
                 "INSERT INTO effects (tag, position, run_id, agent_id, owner, bot, root, depth,
                                       lane, intent, state, created_at, due_at)
                  VALUES ($1, (SELECT COALESCE(MAX(position), 0) + 1 FROM effects),
@@ -39,7 +43,7 @@ impl Store {
             .bind(origin.map(|it| it.bot.as_str()))
             .bind(origin.map(|it| it.lineage.root.as_str()))
             .bind(origin.map(|it| i64::from(it.lineage.depth)))
-            .bind(lane)
+            .bind(short(lane))
             .bind(to_json(intent)?)
             .bind(state.as_str())
             .bind(now().as_microsecond())
@@ -51,13 +55,13 @@ impl Store {
     }
 
     pub async fn effect(&self, tag: &str) -> Result<Option<EffectRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM effects WHERE tag = $1").bind(tag);
+        let query = sql::query("SELECT * FROM effects WHERE tag = $1").bind(tag);
         query.fetch_optional(&self.pool).await?.as_ref().map(read_effect).transpose()
     }
 
     /// In the order in which they were asked for.
     pub async fn effects_of_run(&self, run: &RunId) -> Result<Vec<EffectRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM effects WHERE run_id = $1 ORDER BY position");
+        let query = sql::query("SELECT * FROM effects WHERE run_id = $1 ORDER BY position");
         query.bind(run.as_str()).fetch_all(&self.pool).await?.iter().map(read_effect).collect()
     }
 
@@ -67,11 +71,18 @@ impl Store {
         bot: &str,
         lane: &str,
     ) -> Result<Vec<EffectRecord>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT * FROM effects WHERE lane = $1 AND bot = $2
                AND state IN ('waiting', 'landed', 'unknown') ORDER BY position",
         );
-        query.bind(lane).bind(bot).fetch_all(&self.pool).await?.iter().map(read_effect).collect()
+        query
+            .bind(short(lane))
+            .bind(bot)
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(read_effect)
+            .collect()
     }
 
     /// Up to `limit` that are older than `before`, of one owner or all, the newest first. With no
@@ -93,7 +104,7 @@ impl Store {
                 )
             };
         }
-        let rows = sqlx::query(match owner {
+        let rows = sql::query(match owner {
             Some(_) => select!("owner = $3"),
             None => select!("$3 IS NULL"),
         })
@@ -108,9 +119,9 @@ impl Store {
 
     /// The first that waits in each lane, the soonest due first. A pause holds its own back.
     pub async fn next_effects(&self, limit: u32) -> Result<Vec<EffectRecord>, StoreError> {
-        let query = sqlx::query(
-            "SELECT * FROM effects WHERE position IN
-                 (SELECT MIN(position) FROM effects WHERE state = 'waiting' AND NOT EXISTS
+        let query = sql::query(
+            "SELECT * FROM effects WHERE (lane, position) IN
+                 (SELECT lane, MIN(position) FROM effects WHERE state = 'waiting' AND NOT EXISTS
                       (SELECT 1 FROM pauses WHERE pauses.bot = '' OR pauses.bot = effects.bot)
                   GROUP BY lane)
              ORDER BY due_at LIMIT $1",
@@ -121,8 +132,8 @@ impl Store {
     /// Notes on the disk that a try begins, to be looked for from `due_at` if the process dies.
     /// False if the effect waits no more.
     pub async fn begin_effect(&self, tag: &str, due_at: Timestamp) -> Result<bool, StoreError> {
-        let mut transaction = self.write_synced().await?;
-        let query = sqlx::query(
+        let mut transaction = self.write_synced_in(&[]).await?;
+        let query = sql::query(
             "UPDATE effects SET in_doubt = TRUE, due_at = $2 WHERE tag = $1 AND state = 'waiting'",
         );
         let begun =
@@ -138,12 +149,12 @@ impl Store {
         in_doubt: bool,
         due_at: Timestamp,
     ) -> Result<(), StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "UPDATE effects SET cause = $2, in_doubt = $3, due_at = $4, tries = tries + 1
              WHERE tag = $1 AND state = 'waiting'",
         );
         let query = query.bind(tag).bind(cause).bind(in_doubt).bind(due_at.as_microsecond());
-        query.execute(&self.pool).await?;
+        self.change(query).await?;
         Ok(())
     }
 
@@ -154,18 +165,17 @@ impl Store {
         state: EffectState,
         cause: &str,
     ) -> Result<bool, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "UPDATE effects SET state = $2, cause = $3
              WHERE tag = $1 AND state IN ('waiting', 'unknown')",
         );
-        let ended = query.bind(tag).bind(state.as_str()).bind(cause).execute(&self.pool).await?;
-        Ok(ended.rows_affected() == 1)
+        Ok(self.change(query.bind(tag).bind(state.as_str()).bind(cause)).await? == 1)
     }
 
     /// Makes an effect due now. One of unknown outcome is then sent without being looked for.
     /// False if there is nothing to try.
     pub async fn retry_effect(&self, tag: &str) -> Result<bool, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "UPDATE effects
              SET in_doubt = (in_doubt AND state = 'waiting'), state = 'waiting', due_at = $2
              WHERE tag = $1 AND state IN ('waiting', 'unknown', 'rejected')",
@@ -180,8 +190,9 @@ impl Store {
         record: &EffectRecord,
         landed: &Landed,
     ) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
-        sqlx::query(
+        let scopes = [Scope::Agent(&record.sender.agent_id)];
+        let mut transaction = self.unfenced().write_in(&scopes).await?;
+        sql::query(
             "UPDATE effects SET state = 'landed', landed = $2, cause = NULL, in_doubt = FALSE,
                                 tries = tries + 1
              WHERE tag = $1",
@@ -209,7 +220,7 @@ impl Store {
             "DELETE FROM marks WHERE created_at < $1",
             "DELETE FROM bot_runs WHERE created_at < $1 AND is_reported",
         ] {
-            sqlx::query(statement).bind(before.as_microsecond()).execute(&self.pool).await?;
+            sql::query(statement).bind(before.as_microsecond()).execute(&self.pool).await?;
         }
         Ok(())
     }

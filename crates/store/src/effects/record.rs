@@ -3,12 +3,11 @@
 use drover_protocol::{AgentId, Effect, Landed, RunId, UserId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use super::marks::{Origin, read_origin};
 use crate::StoreError;
 use crate::columns::{read_json, read_time};
+use crate::sql::Row;
 
 /// The run on whose behalf an effect is made.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,7 +118,7 @@ pub struct EffectRecord {
     pub due_at: Timestamp,
 }
 
-pub(super) fn read_effect(row: &SqliteRow) -> Result<EffectRecord, StoreError> {
+pub(super) fn read_effect(row: &Row) -> Result<EffectRecord, StoreError> {
     let state: String = row.try_get("state")?;
     let is_a_bots = row.try_get::<Option<&str>, _>("bot")?.is_some();
     Ok(EffectRecord {

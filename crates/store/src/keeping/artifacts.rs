@@ -4,10 +4,10 @@ use drover_protocol::AgentId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::Row;
 
 use super::new_id;
-use crate::columns::{now, read_json, to_json};
+use crate::columns::{now, read_json, short, to_json};
+use crate::sql::{self, Scope};
 use crate::{Store, StoreError};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,24 +43,24 @@ impl Store {
         content: Option<&[u8]>,
         most: u32,
     ) -> Result<BotArtifact, StoreError> {
-        let mut transaction = self.write().await?;
-        let take = sqlx::query_scalar(
+        let mut transaction = self.write_in(&[Scope::Keeping(bot)]).await?;
+        let take = sql::query_scalar(
             "DELETE FROM bot_artifacts WHERE bot = $1 AND slot = $2 RETURNING id",
         );
-        let taken = take.bind(bot).bind(slot).fetch_optional(&mut *transaction).await?;
+        let taken = take.bind(bot).bind(short(slot)).fetch_optional(&mut *transaction).await?;
         (artifact.id, artifact.created_at) = (taken.unwrap_or_else(|| new_id("artifact")), now());
-        sqlx::query("INSERT INTO bot_artifacts VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
+        sql::query("INSERT INTO bot_artifacts VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
             .bind(&artifact.id)
             .bind(bot)
             .bind(&artifact.kind)
-            .bind(slot)
+            .bind(short(slot))
             .bind(artifact.session_id.as_ref().map(AgentId::as_str))
             .bind(artifact.created_at.as_microsecond())
             .bind(to_json(&artifact)?)
             .bind(content)
             .execute(&mut *transaction)
             .await?;
-        let prune = sqlx::query(
+        let prune = sql::query(
             "DELETE FROM bot_artifacts WHERE bot = $1 AND id NOT IN (
                  SELECT id FROM bot_artifacts WHERE bot = $1
                  ORDER BY created_at DESC, id DESC LIMIT $2)",
@@ -76,7 +76,7 @@ impl Store {
         bot: &str,
         filter: &ArtifactFilter,
     ) -> Result<Vec<BotArtifact>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT artifact FROM bot_artifacts
              WHERE bot = $1 AND ($2 IS NULL OR kind = $2) AND ($3 IS NULL OR agent_id = $3)
              ORDER BY created_at DESC, id DESC LIMIT $4",
@@ -93,7 +93,7 @@ impl Store {
         bot: &str,
         id: &str,
     ) -> Result<Option<(BotArtifact, Option<Vec<u8>>)>, StoreError> {
-        let query = sqlx::query("SELECT * FROM bot_artifacts WHERE bot = $1 AND id = $2");
+        let query = sql::query("SELECT * FROM bot_artifacts WHERE bot = $1 AND id = $2");
         let row = query.bind(bot).bind(id).fetch_optional(&self.pool).await?;
         let Some(row) = row else { return Ok(None) };
         Ok(Some((read_json(&row, "artifact", "an artifact")?, row.try_get("content")?)))

@@ -3,6 +3,7 @@
 use drover_protocol::{AgentId, RunId};
 
 use crate::columns::count;
+use crate::sql;
 use crate::{Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub struct Hearing {
 impl Store {
     /// Asking again changes nothing.
     pub async fn add_hearing(&self, agent: &AgentId, run: &RunId) -> Result<(), StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "INSERT INTO hearings (run_id, agent_id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         );
         query.bind(run.as_str()).bind(agent.as_str()).execute(&self.pool).await?;
@@ -25,7 +26,7 @@ impl Store {
 
     /// Of one agent or of all, the oldest first.
     pub async fn hearings(&self, agent: Option<&AgentId>) -> Result<Vec<Hearing>, StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT run_id, hearings.agent_id, next_index FROM hearings JOIN runs ON id = run_id
              WHERE $1 IS NULL OR hearings.agent_id = $1 ORDER BY created_at",
         );
@@ -42,11 +43,11 @@ impl Store {
     /// With no `next_index`, the run has been heard to its end.
     pub async fn note_heard(&self, run: &RunId, next_index: Option<u64>) -> Result<(), StoreError> {
         let query = match next_index {
-            Some(index) => sqlx::query("UPDATE hearings SET next_index = $1 WHERE run_id = $2")
+            Some(index) => sql::query("UPDATE hearings SET next_index = $1 WHERE run_id = $2")
                 .bind(count(index)),
-            None => sqlx::query("DELETE FROM hearings WHERE run_id = $1"),
+            None => sql::query("DELETE FROM hearings WHERE run_id = $1"),
         };
-        query.bind(run.as_str()).execute(&self.pool).await?;
+        self.change(query.bind(run.as_str())).await?;
         Ok(())
     }
 }

@@ -4,11 +4,10 @@ use drover_protocol::{AgentId, Lineage};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
-use super::new_id;
-use crate::columns::{read_json, read_time, to_json};
+use super::{new_id, scopes};
+use crate::columns::{read_json, read_time, short, to_json};
+use crate::sql::{self, Row};
 use crate::{Store, StoreError};
 
 const MAX_REMINDERS_A_BOT: i64 = 1_000;
@@ -54,12 +53,13 @@ impl Store {
         reminder: Reminder,
         next_at: Option<Timestamp>,
     ) -> Result<ReminderRecord, StoreError> {
-        let mut transaction = self.write_synced().await?;
+        let mut transaction =
+            self.write_synced_in(&scopes(bot, reminder.session_id.as_ref())).await?;
         let take =
-            sqlx::query_scalar("DELETE FROM reminders WHERE bot = $1 AND slot = $2 RETURNING id");
-        let taken = take.bind(bot).bind(slot).fetch_optional(&mut *transaction).await?;
+            sql::query_scalar("DELETE FROM reminders WHERE bot = $1 AND slot = $2 RETURNING id");
+        let taken = take.bind(bot).bind(short(slot)).fetch_optional(&mut *transaction).await?;
         let id: String = taken.unwrap_or_else(|| new_id("reminder"));
-        let count = sqlx::query_scalar("SELECT COUNT(*) FROM reminders WHERE bot = $1").bind(bot);
+        let count = sql::query_scalar("SELECT COUNT(*) FROM reminders WHERE bot = $1").bind(bot);
         let count: i64 = count.fetch_one(&mut *transaction).await?;
         if count >= MAX_REMINDERS_A_BOT {
             return Err(StoreError::Invalid {
@@ -67,10 +67,10 @@ impl Store {
                 fix: "Cancel those that it no longer needs.".into(),
             });
         }
-        sqlx::query("INSERT INTO reminders VALUES ($1, $2, $3, $4, $5, $6)")
+        sql::query("INSERT INTO reminders VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(&id)
             .bind(bot)
-            .bind(slot)
+            .bind(short(slot))
             .bind(reminder.session_id.as_ref().map(AgentId::as_str))
             .bind(next_at.map(Timestamp::as_microsecond))
             .bind(to_json(&reminder)?)
@@ -82,13 +82,13 @@ impl Store {
 
     /// The oldest first.
     pub async fn reminders(&self, bot: &str) -> Result<Vec<ReminderRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM reminders WHERE bot = $1 ORDER BY id").bind(bot);
+        let query = sql::query("SELECT * FROM reminders WHERE bot = $1 ORDER BY id").bind(bot);
         query.fetch_all(&self.pool).await?.iter().map(read_reminder).collect()
     }
 
     /// Those of a bot that is disabled or paused wait for it.
     pub async fn due_reminders(&self, now: Timestamp) -> Result<Vec<ReminderRecord>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT reminders.* FROM reminders JOIN bots ON bots.name = reminders.bot
              WHERE due_at <= $1 AND enabled
                AND NOT EXISTS (SELECT 1 FROM pauses WHERE pauses.bot IN ('', reminders.bot))
@@ -106,24 +106,24 @@ impl Store {
     ) -> Result<(), StoreError> {
         let query = match next {
             Some(next) => {
-                sqlx::query("UPDATE reminders SET due_at = $1 WHERE id = $2 AND due_at = $3")
+                sql::query("UPDATE reminders SET due_at = $1 WHERE id = $2 AND due_at = $3")
                     .bind(next.as_microsecond())
             }
-            None => sqlx::query("DELETE FROM reminders WHERE id = $1 AND due_at = $2"),
+            None => sql::query("DELETE FROM reminders WHERE id = $1 AND due_at = $2"),
         };
         let due_at = fired.next_at.map(Timestamp::as_microsecond);
-        query.bind(&fired.id).bind(due_at).execute(&self.pool).await?;
+        self.change(query.bind(&fired.id).bind(due_at)).await?;
         Ok(())
     }
 
     /// False if the bot has no such reminder.
     pub async fn cancel_reminder(&self, bot: &str, id: &str) -> Result<bool, StoreError> {
-        let query = sqlx::query("DELETE FROM reminders WHERE bot = $1 AND id = $2");
-        Ok(query.bind(bot).bind(id).execute(&self.pool).await?.rows_affected() == 1)
+        let query = sql::query("DELETE FROM reminders WHERE bot = $1 AND id = $2");
+        Ok(self.change(query.bind(bot).bind(id)).await? == 1)
     }
 }
 
-fn read_reminder(row: &SqliteRow) -> Result<ReminderRecord, StoreError> {
+fn read_reminder(row: &Row) -> Result<ReminderRecord, StoreError> {
     let fires = row.try_get::<Option<i64>, _>("due_at")?.is_some();
     Ok(ReminderRecord {
         id: row.try_get("id")?,

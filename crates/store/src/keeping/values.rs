@@ -2,8 +2,9 @@
 
 use drover_protocol::AgentId;
 
-use super::new_id;
+use super::{new_id, scopes};
 use crate::columns::count;
+use crate::sql;
 use crate::{Store, StoreError, Writing};
 
 const MAX_ENTRIES_A_BOT: i64 = 100_000;
@@ -36,7 +37,7 @@ pub enum Expected {
 
 impl Store {
     pub async fn value(&self, shelf: &Shelf, key: &str) -> Result<Option<Versioned>, StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT value, version FROM bot_values WHERE bot = $1 AND shelf = $2 AND key = $3",
         );
         let row = query.bind(&shelf.bot).bind(&shelf.name).bind(key).fetch_optional(&self.pool);
@@ -51,8 +52,8 @@ impl Store {
         value: Option<&[u8]>,
         expected: &Expected,
     ) -> Result<bool, StoreError> {
-        let mut transaction = self.write().await?;
-        let take = sqlx::query_as(
+        let mut transaction = self.write_in(&scopes(&shelf.bot, shelf.agent.as_ref())).await?;
+        let take = sql::query_as(
             "DELETE FROM bot_values WHERE bot = $1 AND shelf = $2 AND key = $3
              RETURNING version, size",
         );
@@ -64,7 +65,6 @@ impl Store {
             Expected::Version(version) => found.as_ref().is_some_and(|(it, _)| it == version),
         };
         if !is_expected {
-            transaction.rollback().await?;
             return Ok(false);
         }
         if let Some(value) = value {
@@ -72,7 +72,7 @@ impl Store {
             if found.as_ref().is_none_or(|(_, before)| size > *before) {
                 check_room(&mut transaction, &shelf.bot, size).await?;
             }
-            sqlx::query("INSERT INTO bot_values VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            sql::query("INSERT INTO bot_values VALUES ($1, $2, $3, $4, $5, $6, $7)")
                 .bind(&shelf.bot)
                 .bind(&shelf.name)
                 .bind(key)
@@ -89,7 +89,7 @@ impl Store {
 
     /// Sorted.
     pub async fn value_keys(&self, shelf: &Shelf, prefix: &str) -> Result<Vec<String>, StoreError> {
-        let query = sqlx::query_scalar(
+        let query = sql::query_scalar(
             "SELECT key FROM bot_values WHERE bot = $1 AND shelf = $2
                AND key >= $3 AND SUBSTR(key, 1, LENGTH($3)) = $3 ORDER BY key",
         );
@@ -99,7 +99,7 @@ impl Store {
 
 async fn check_room(transaction: &mut Writing, bot: &str, size: i64) -> Result<(), StoreError> {
     let usage =
-        sqlx::query_as("SELECT COUNT(*), COALESCE(SUM(size), 0) FROM bot_values WHERE bot = $1");
+        sql::query_as("SELECT COUNT(*), COALESCE(SUM(size), 0) FROM bot_values WHERE bot = $1");
     let (entries, bytes): (i64, i64) = usage.bind(bot).fetch_one(&mut **transaction).await?;
     if entries < MAX_ENTRIES_A_BOT && bytes + size <= MAX_BYTES_A_BOT {
         return Ok(());

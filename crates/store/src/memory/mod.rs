@@ -4,11 +4,10 @@ mod edit;
 
 use drover_protocol::{AgentId, RunId, UserId};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 pub use self::edit::{NoteEdit, NoteError};
 use crate::columns::{count, now, read_time};
+use crate::sql::{self, Connection, Row, Scope};
 use crate::{Store, StoreError};
 
 const KEPT_CHANGES: u64 = 2000;
@@ -51,7 +50,7 @@ pub struct NoteChange {
 impl Store {
     /// By name.
     pub async fn notes(&self, bot: &str) -> Result<Vec<Note>, StoreError> {
-        notes(&mut *self.pool.acquire().await?, bot).await
+        notes(&mut self.pool.connection(), bot).await
     }
 
     pub async fn edit_note(
@@ -61,10 +60,10 @@ impl Store {
         edit: &NoteEdit,
         author: NoteAuthor<'_>,
     ) -> Result<NoteChange, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::Keeping(bot)]).await?;
         if let NoteAuthor::Call { run, serial, .. } = author {
             let sql = "SELECT number FROM note_changes WHERE run_id = $1 AND call_serial = $2";
-            let made = sqlx::query_scalar(sql).bind(run.as_str()).bind(serial.cast_signed());
+            let made = sql::query_scalar(sql).bind(run.as_str()).bind(serial.cast_signed());
             if let Some(number) = made.fetch_optional(&mut *transaction).await? {
                 return numbered(&mut transaction, bot, number).await;
             }
@@ -81,7 +80,7 @@ impl Store {
         number: u64,
         by: UserId,
     ) -> Result<NoteChange, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::Keeping(bot)]).await?;
         let NoteChange { note: name, old, new, .. } =
             numbered(&mut transaction, bot, number).await?;
         let note = notes(&mut transaction, bot).await?.into_iter().find(|note| note.name == name);
@@ -111,14 +110,13 @@ impl Store {
         before: Option<u64>,
         limit: u32,
     ) -> Result<Vec<NoteChange>, StoreError> {
-        changes(&mut *self.pool.acquire().await?, bot, note, before.unwrap_or(u64::MAX), limit)
-            .await
+        changes(&mut self.pool.connection(), bot, note, before.unwrap_or(u64::MAX), limit).await
     }
 }
 
-async fn notes(connection: &mut SqliteConnection, bot: &str) -> Result<Vec<Note>, StoreError> {
-    let query = sqlx::query("SELECT * FROM notes WHERE bot = $1 ORDER BY name").bind(bot);
-    let read = |row: &SqliteRow| {
+async fn notes(connection: &mut Connection, bot: &str) -> Result<Vec<Note>, StoreError> {
+    let query = sql::query("SELECT * FROM notes WHERE bot = $1 ORDER BY name").bind(bot);
+    let read = |row: &Row| {
         Ok(Note {
             name: row.try_get("name")?,
             content: row.try_get("content")?,
@@ -130,7 +128,7 @@ async fn notes(connection: &mut SqliteConnection, bot: &str) -> Result<Vec<Note>
 }
 
 async fn change(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     bot: &str,
     name: &str,
     edit: &NoteEdit,
@@ -147,7 +145,7 @@ async fn change(
         }
     };
     let at = now().as_microsecond();
-    let number: u64 = sqlx::query_scalar(
+    let number: u64 = sql::query_scalar(
         "INSERT INTO note_changes
          SELECT $1, COALESCE(MAX(number), 0) + 1, $2, $3, $4, $5, $6, $7, $8, $9, $10
          FROM note_changes WHERE bot = $1 RETURNING number",
@@ -165,14 +163,13 @@ async fn change(
     .fetch_one(&mut *connection)
     .await?;
 
-    let gone = sqlx::query("DELETE FROM notes WHERE bot = $1 AND name = $2").bind(bot).bind(name);
+    let gone = sql::query("DELETE FROM notes WHERE bot = $1 AND name = $2").bind(bot).bind(name);
     gone.execute(&mut *connection).await?;
     if let Some(content) = new {
-        let kept =
-            sqlx::query("INSERT INTO notes VALUES ($1, $2, $3, $4, $5)").bind(bot).bind(name);
+        let kept = sql::query("INSERT INTO notes VALUES ($1, $2, $3, $4, $5)").bind(bot).bind(name);
         kept.bind(content).bind(count(number)).bind(at).execute(&mut *connection).await?;
     }
-    sqlx::query(
+    sql::query(
         "DELETE FROM note_changes WHERE bot = $1 AND number <= $2
            AND number NOT IN (SELECT version FROM notes WHERE bot = $1)",
     )
@@ -184,7 +181,7 @@ async fn change(
 }
 
 async fn numbered(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     bot: &str,
     number: u64,
 ) -> Result<NoteChange, StoreError> {
@@ -193,13 +190,13 @@ async fn numbered(
 }
 
 async fn changes(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     bot: &str,
     note: Option<&str>,
     before: u64,
     limit: u32,
 ) -> Result<Vec<NoteChange>, StoreError> {
-    let query = sqlx::query(
+    let query = sql::query(
         "SELECT note_changes.*, users.name FROM note_changes LEFT JOIN users ON users.id = user_id
          WHERE bot = $1 AND ($2 IS NULL OR note = $2) AND number < $3
          ORDER BY number DESC LIMIT $4",
@@ -208,7 +205,7 @@ async fn changes(
     rows.await?.iter().map(read_change).collect()
 }
 
-fn read_change(row: &SqliteRow) -> Result<NoteChange, StoreError> {
+fn read_change(row: &Row) -> Result<NoteChange, StoreError> {
     let agent = row.try_get::<Option<&str>, _>("agent_id")?.map(AgentId::new);
     Ok(NoteChange {
         number: row.try_get("number")?,

@@ -4,13 +4,12 @@ use std::fmt;
 
 use drover_protocol::UserId;
 use jiff::SignedDuration;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 use super::keys::hash;
 use super::users::{self, read_user};
 use super::{AuditEntry, UserRecord, invalid, random_hex};
 use crate::columns::now;
+use crate::sql::{self, Connection, Row, Scope};
 use crate::{Store, StoreError};
 
 const CODE_LIFE: SignedDuration = SignedDuration::from_mins(15);
@@ -40,7 +39,7 @@ impl Store {
         user: UserId,
         account: &LinkedAccount,
     ) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         self.link(&mut transaction, user, account).await?;
         Ok(transaction.commit().await?)
     }
@@ -53,7 +52,7 @@ impl Store {
         id: &str,
     ) -> Result<String, StoreError> {
         let (code, at) = (random_hex::<6>()?, now());
-        let claimed = sqlx::query(
+        let claimed = sql::query(
             "INSERT INTO account_claims VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (user_id, service) DO UPDATE
              SET account_id = $3, code_hash = $4, created_at = $5
@@ -78,8 +77,8 @@ impl Store {
         service: &str,
         code: &str,
     ) -> Result<LinkedAccount, StoreError> {
-        let mut transaction = self.write().await?;
-        let id: Option<String> = sqlx::query_scalar(
+        let mut transaction = self.write_in(&[Scope::People]).await?;
+        let id: Option<String> = sql::query_scalar(
             "DELETE FROM account_claims
              WHERE user_id = $1 AND service = $2 AND code_hash = $3 AND created_at > $4
              RETURNING account_id",
@@ -100,9 +99,9 @@ impl Store {
 
     /// False if there was no link.
     pub async fn unlink_account(&self, user: UserId, service: &str) -> Result<bool, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let name = users::required(&mut transaction, user).await?.name;
-        let query = sqlx::query("DELETE FROM accounts WHERE user_id = $1 AND service = $2");
+        let query = sql::query("DELETE FROM accounts WHERE user_id = $1 AND service = $2");
         if query.bind(user.0).bind(service).execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
         }
@@ -114,7 +113,7 @@ impl Store {
 
     /// By service.
     pub async fn accounts(&self, user: UserId) -> Result<Vec<LinkedAccount>, StoreError> {
-        let query = sqlx::query("SELECT * FROM accounts WHERE user_id = $1 ORDER BY service");
+        let query = sql::query("SELECT * FROM accounts WHERE user_id = $1 ORDER BY service");
         let rows = query.bind(user.0).fetch_all(&self.pool).await?;
         rows.iter().map(|row| self.read_account(user, row)).collect()
     }
@@ -132,7 +131,7 @@ impl Store {
         service: &str,
         id: &str,
     ) -> Result<Option<UserRecord>, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT users.* FROM accounts JOIN users ON users.id = accounts.user_id
              WHERE service = $1 AND account_id = $2",
         );
@@ -142,7 +141,7 @@ impl Store {
 
     async fn link(
         &self,
-        connection: &mut SqliteConnection,
+        connection: &mut Connection,
         user: UserId,
         LinkedAccount { service, id, name, token }: &LinkedAccount,
     ) -> Result<(), StoreError> {
@@ -151,8 +150,8 @@ impl Store {
         // An account is one user's: whoever proved it last.
         let others =
             "DELETE FROM accounts WHERE service = $1 AND (user_id = $2 OR account_id = $3)";
-        sqlx::query(others).bind(service).bind(user.0).bind(id).execute(&mut *connection).await?;
-        sqlx::query("INSERT INTO accounts VALUES ($1, $2, $3, $4, $5, $6)")
+        sql::query(others).bind(service).bind(user.0).bind(id).execute(&mut *connection).await?;
+        sql::query("INSERT INTO accounts VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(user.0)
             .bind(service)
             .bind(id)
@@ -166,7 +165,7 @@ impl Store {
         entry.write(connection).await
     }
 
-    fn read_account(&self, user: UserId, row: &SqliteRow) -> Result<LinkedAccount, StoreError> {
+    fn read_account(&self, user: UserId, row: &Row) -> Result<LinkedAccount, StoreError> {
         let service: String = row.try_get("service")?;
         let sealed: Option<&str> = row.try_get("sealed")?;
         let token = sealed.map(|it| self.vault.open(&label(user, &service), it)).transpose()?;

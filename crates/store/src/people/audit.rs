@@ -2,11 +2,10 @@
 
 use drover_protocol::UserId;
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 use super::random_hex;
 use crate::columns::{now, read_time};
+use crate::sql::{self, Connection, Row};
 use crate::{Cursor, Store, StoreError};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,8 +47,8 @@ impl<'a> AuditEntry<'a> {
         Self { detail, ..self }
     }
 
-    pub(super) async fn write(self, connection: &mut SqliteConnection) -> Result<(), StoreError> {
-        sqlx::query("INSERT INTO audit_log VALUES ($1, $2, $3, $4, $5, $6)")
+    pub(super) async fn write(self, connection: &mut Connection) -> Result<(), StoreError> {
+        sql::query("INSERT INTO audit_log VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(now().as_microsecond())
             .bind(random_hex::<8>()?)
             .bind(self.user.map(|user| user.0))
@@ -64,7 +63,7 @@ impl<'a> AuditEntry<'a> {
 
 impl Store {
     pub async fn audit(&self, entry: AuditEntry<'_>) -> Result<(), StoreError> {
-        entry.write(&mut *self.pool.acquire().await?).await
+        entry.write(&mut self.pool.connection()).await
     }
 
     /// Up to `limit` entries that are older than `before`, the newest first.
@@ -75,7 +74,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<AuditRecord>, StoreError> {
         let (at, id) = Cursor::bounds(before);
-        let rows = sqlx::query(
+        let rows = sql::query(
             "SELECT entry.*, users.name FROM audit_log AS entry
              LEFT JOIN users ON users.id = entry.user_id
              WHERE (entry.at, entry.id) < ($1, $2) AND ($3 IS NULL OR users.name = LOWER($3))
@@ -92,13 +91,12 @@ impl Store {
 
     /// Deletes the entries that are older than `before`, and gives their number.
     pub async fn prune_audit(&self, before: Timestamp) -> Result<u64, StoreError> {
-        let query =
-            sqlx::query("DELETE FROM audit_log WHERE at < $1").bind(before.as_microsecond());
+        let query = sql::query("DELETE FROM audit_log WHERE at < $1").bind(before.as_microsecond());
         Ok(query.execute(&self.pool).await?.rows_affected())
     }
 }
 
-fn read_entry(row: &SqliteRow) -> Result<AuditRecord, StoreError> {
+fn read_entry(row: &Row) -> Result<AuditRecord, StoreError> {
     let user: Option<i64> = row.try_get("user_id")?;
     let name: Option<String> = row.try_get("name")?;
     Ok(AuditRecord {

@@ -3,6 +3,7 @@
 use drover_protocol::UserId;
 
 use super::{AuditEntry, Role, UserRecord, invalid, pattern, users};
+use crate::sql::{self, Scope};
 use crate::{Store, StoreError};
 
 impl Store {
@@ -14,9 +15,9 @@ impl Store {
         written: &str,
     ) -> Result<String, StoreError> {
         let pattern = normal(written)?;
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let name = users::required(&mut transaction, user).await?.name;
-        let query = sqlx::query("INSERT INTO grants VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        let query = sql::query("INSERT INTO grants VALUES ($1, $2) ON CONFLICT DO NOTHING");
         if query.bind(user.0).bind(&pattern).execute(&mut *transaction).await?.rows_affected() > 0 {
             AuditEntry::new(by, "grant.add", &name)
                 .detail(&pattern)
@@ -34,9 +35,9 @@ impl Store {
         written: &str,
     ) -> Result<(), StoreError> {
         let pattern = normal(written)?;
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let name = users::required(&mut transaction, user).await?.name;
-        let query = sqlx::query("DELETE FROM grants WHERE user_id = $1 AND pattern = $2");
+        let query = sql::query("DELETE FROM grants WHERE user_id = $1 AND pattern = $2");
         if query.bind(user.0).bind(&pattern).execute(&mut *transaction).await?.rows_affected() == 0
         {
             return Err(StoreError::NoSuchGrant { user: name, pattern });
@@ -47,7 +48,7 @@ impl Store {
 
     /// The patterns that `user` was granted, in order. An admin needs none.
     pub async fn repositories(&self, user: &UserRecord) -> Result<Vec<String>, StoreError> {
-        let query = sqlx::query_scalar("SELECT pattern FROM grants WHERE user_id = $1 ORDER BY 1");
+        let query = sql::query_scalar("SELECT pattern FROM grants WHERE user_id = $1 ORDER BY 1");
         Ok(query.bind(user.id.0).fetch_all(&self.pool).await?)
     }
 

@@ -3,12 +3,11 @@
 use drover_protocol::UserId;
 use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 use super::users::{self, TEAM, read_user};
 use super::{AuditEntry, NewUser, Role, UserRecord, hex, invalid, random_hex, read_optional_time};
 use crate::columns::{now, read_time};
+use crate::sql::{self, Connection, Row, Scope};
 use crate::{Store, StoreError};
 
 const MAX_NAME_CHARS: usize = 100;
@@ -58,7 +57,7 @@ impl Principal {
 impl Store {
     /// `None` for a key that is unknown, revoked or expired.
     pub async fn authenticate(&self, key: &str) -> Result<Option<Principal>, StoreError> {
-        let row = sqlx::query(
+        let row = sql::query(
             "SELECT users.*, own.id AS key_id, own.name AS key_name, own.issuer, own.expires_at,
                     own.created_at AS key_created_at
              FROM api_keys AS own JOIN users ON users.id = own.user_id
@@ -84,8 +83,8 @@ impl Store {
     /// `given` if there is one. Returns the key only if it made it up.
     pub async fn first_key(&self, given: Option<&str>) -> Result<Option<String>, StoreError> {
         let given = given.map(str::trim).filter(|key| !key.is_empty());
-        let mut transaction = self.write().await?;
-        let any = sqlx::query("SELECT 1 FROM users LIMIT 1");
+        let mut transaction = self.write_in(&[Scope::People]).await?;
+        let any = sql::query("SELECT 1 FROM users LIMIT 1");
         if any.fetch_optional(&mut *transaction).await?.is_some() {
             return Ok(None);
         }
@@ -109,8 +108,8 @@ impl Store {
         by: Option<UserId>,
         new: NewKey,
     ) -> Result<(KeyRecord, String), StoreError> {
-        let mut transaction = self.write().await?;
-        let live: i64 = sqlx::query_scalar(
+        let mut transaction = self.write_in(&[Scope::People]).await?;
+        let live: i64 = sql::query_scalar(
             "SELECT COUNT(*) FROM api_keys WHERE user_id = $1 AND issuer IS NULL
                AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $2)",
         )
@@ -136,11 +135,11 @@ impl Store {
         issuer: &Principal,
         expires_at: Timestamp,
     ) -> Result<String, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let live = "SELECT 1 FROM api_keys WHERE id = $1 AND revoked_at IS NULL AND issuer IS NULL";
-        let live = sqlx::query(live).bind(&issuer.key_id).fetch_optional(&mut *transaction).await?;
+        let live = sql::query(live).bind(&issuer.key_id).fetch_optional(&mut *transaction).await?;
         live.ok_or_else(|| invalid("this key cannot issue sub-tokens", "Use an ordinary key."))?;
-        sqlx::query(
+        sql::query(
             "DELETE FROM api_keys WHERE user_id = $1 AND issuer IS NOT NULL AND expires_at < $2",
         )
         .bind(user.0)
@@ -157,7 +156,7 @@ impl Store {
 
     /// The newest first, without sub-tokens and removed users' keys. With no user, everyone's.
     pub async fn keys(&self, user: Option<UserId>) -> Result<Vec<KeyRecord>, StoreError> {
-        let rows = sqlx::query(
+        let rows = sql::query(
             "SELECT api_keys.*, users.name AS user_name
              FROM api_keys JOIN users ON users.id = api_keys.user_id
              WHERE ($1 IS NULL OR user_id = $1) AND issuer IS NULL AND removed_at IS NULL
@@ -174,7 +173,7 @@ impl Store {
         id: &str,
         owner: Option<UserId>,
     ) -> Result<KeyRecord, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let access = AdminAccess::before(&mut transaction).await?;
         let mut key = by_id(&mut transaction, id).await?;
         if owner.is_some_and(|owner| owner != key.user) {
@@ -184,7 +183,7 @@ impl Store {
             return Ok(key);
         }
         let at = *key.revoked_at.insert(now());
-        sqlx::query(
+        sql::query(
             "UPDATE api_keys SET revoked_at = $2 WHERE (id = $1 OR issuer = $1) AND revoked_at IS NULL",
         )
         .bind(id)
@@ -205,25 +204,22 @@ impl Store {
 pub(super) struct AdminAccess(bool);
 
 impl AdminAccess {
-    pub(super) async fn before(connection: &mut SqliteConnection) -> Result<Self, StoreError> {
-        let lasting = sqlx::query(
+    pub(super) async fn before(connection: &mut Connection) -> Result<Self, StoreError> {
+        let lasting = sql::query(
             "SELECT 1 FROM users JOIN api_keys ON api_keys.user_id = users.id
              WHERE role = 'admin' AND revoked_at IS NULL AND expires_at IS NULL LIMIT 1",
         );
         Ok(Self(lasting.fetch_optional(connection).await?.is_some()))
     }
 
-    pub(super) async fn require_kept(
-        self,
-        connection: &mut SqliteConnection,
-    ) -> Result<(), StoreError> {
+    pub(super) async fn require_kept(self, connection: &mut Connection) -> Result<(), StoreError> {
         let is_lost = self.0 && !Self::before(connection).await?.0;
         if is_lost { Err(StoreError::LastAdmin) } else { Ok(()) }
     }
 }
 
 async fn insert(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     by: Option<UserId>,
     NewKey { user, name, expires_at }: NewKey,
     key: &str,
@@ -237,7 +233,7 @@ async fn insert(
     }
     users::required(connection, user).await?;
     let id = format!("key-{}", random_hex::<6>()?);
-    sqlx::query("INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, $6, $7, NULL)")
+    sql::query("INSERT INTO api_keys VALUES ($1, $2, $3, $4, $5, $6, $7, NULL)")
         .bind(&id)
         .bind(hash(key))
         .bind(user.0)
@@ -253,8 +249,8 @@ async fn insert(
     Ok(record)
 }
 
-async fn by_id(connection: &mut SqliteConnection, id: &str) -> Result<KeyRecord, StoreError> {
-    let query = sqlx::query(
+async fn by_id(connection: &mut Connection, id: &str) -> Result<KeyRecord, StoreError> {
+    let query = sql::query(
         "SELECT api_keys.*, users.name AS user_name
          FROM api_keys JOIN users ON users.id = api_keys.user_id WHERE api_keys.id = $1",
     );
@@ -264,7 +260,7 @@ async fn by_id(connection: &mut SqliteConnection, id: &str) -> Result<KeyRecord,
     read_key(&row.ok_or_else(|| StoreError::NoSuchKey(shown.to_owned()))?)
 }
 
-fn read_key(row: &SqliteRow) -> Result<KeyRecord, StoreError> {
+fn read_key(row: &Row) -> Result<KeyRecord, StoreError> {
     Ok(KeyRecord {
         id: row.try_get("id")?,
         user: UserId(row.try_get("user_id")?),

@@ -7,6 +7,7 @@ mod audit;
 mod bots;
 mod grants;
 mod keys;
+mod logins;
 mod pattern;
 mod secrets;
 mod sign_ins;
@@ -16,6 +17,7 @@ mod variables;
 
 pub use accounts::LinkedAccount;
 pub use audit::{AuditEntry, AuditFilter, AuditRecord};
+pub(crate) use bots::FolderCache;
 pub use bots::{BotRecord, BotRevision, Definition, FolderSource, NewBot};
 pub use keys::{KeyRecord, NewKey, Principal};
 pub use secrets::{RunSecrets, SecretInfo, SecretKind, SecretRecord, SecretScope};
@@ -25,11 +27,10 @@ pub use users::{NewUser, Role, UserChange, UserRecord};
 pub use variables::check_variable_name;
 
 use jiff::Timestamp;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use crate::StoreError;
 use crate::columns::{hex, read_time};
+use crate::sql::Row;
 
 fn invalid(cause: impl Into<String>, fix: impl Into<String>) -> StoreError {
     StoreError::Invalid { cause: cause.into(), fix: fix.into() }
@@ -43,6 +44,6 @@ pub(crate) fn random_hex<const BYTES: usize>() -> Result<String, StoreError> {
     Ok(hex(&crate::vault::random::<BYTES>().map_err(sqlx::Error::Io)?))
 }
 
-fn read_optional_time(row: &SqliteRow, column: &str) -> Result<Option<Timestamp>, StoreError> {
+fn read_optional_time(row: &Row, column: &str) -> Result<Option<Timestamp>, StoreError> {
     row.try_get::<Option<i64>, _>(column)?.map(|_| read_time(row, column)).transpose()
 }

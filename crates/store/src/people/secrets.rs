@@ -6,12 +6,11 @@ use std::fmt;
 use drover_protocol::UserId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 use url::{Host, Url};
 
 use super::{AuditEntry, check_variable_name, invalid, invalid_field, users};
 use crate::columns::{now, read_json, read_time, to_json};
+use crate::sql::{self, Connection, Row, Scope};
 use crate::{Store, StoreError};
 
 /// A shorter value occurs in ordinary text, where redacting it would garble it and give it away.
@@ -86,9 +85,9 @@ impl Store {
         let SecretRecord { name, value, scope, kind } = secret.checked()?;
         let (column, kind_json, updated_at) = (scope.column(), to_json(&kind)?, now());
         let sealed = self.vault.seal(&label(&column, &name, &kind_json), &value)?;
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let target = scope.target(&mut transaction, &name).await?;
-        sqlx::query(
+        sql::query(
             "INSERT INTO secrets VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (scope, name) DO UPDATE SET kind = $3, sealed = $4, updated_at = $5",
         )
@@ -101,7 +100,7 @@ impl Store {
         .await?;
         let total = "SELECT SUM(LENGTH(name) + LENGTH(sealed)) FROM secrets WHERE scope = $1";
         let total: i64 =
-            sqlx::query_scalar(total).bind(&column).fetch_one(&mut *transaction).await?;
+            sql::query_scalar(total).bind(&column).fetch_one(&mut *transaction).await?;
         if total > MAX_SCOPE_BYTES {
             return Err(invalid("the secrets of one scope may take 256 KiB", "Remove some first."));
         }
@@ -117,9 +116,9 @@ impl Store {
         scope: &SecretScope,
         name: &str,
     ) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let target = scope.target(&mut transaction, name).await?;
-        let query = sqlx::query("DELETE FROM secrets WHERE scope = $1 AND name = $2");
+        let query = sql::query("DELETE FROM secrets WHERE scope = $1 AND name = $2");
         let query = query.bind(scope.column()).bind(name);
         if query.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Err(StoreError::NoSuchSecret(target));
@@ -130,7 +129,7 @@ impl Store {
 
     /// Those of the team, the environments and the bots, and of `user` or else of every user.
     pub async fn secrets(&self, user: Option<UserId>) -> Result<Vec<SecretInfo>, StoreError> {
-        let rows = sqlx::query(
+        let rows = sql::query(
             "SELECT * FROM secrets WHERE $1 IS NULL OR scope = $1 OR scope NOT LIKE 'user:%'
              ORDER BY name, scope",
         );
@@ -146,7 +145,7 @@ impl Store {
     ) -> Result<RunSecrets, StoreError> {
         let environment = SecretScope::Environment(environment.to_owned());
         let weakest_first = [SecretScope::Team, environment, SecretScope::User(user)];
-        let mut query = sqlx::query("SELECT * FROM secrets WHERE scope IN ($1, $2, $3)");
+        let mut query = sql::query("SELECT * FROM secrets WHERE scope IN ($1, $2, $3)");
         for scope in &weakest_first {
             query = query.bind(scope.column());
         }
@@ -165,17 +164,17 @@ impl Store {
     }
 
     pub async fn secrets_in(&self, scope: &SecretScope) -> Result<Vec<SecretRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM secrets WHERE scope = $1").bind(scope.column());
+        let query = sql::query("SELECT * FROM secrets WHERE scope = $1").bind(scope.column());
         query.fetch_all(&self.pool).await?.iter().map(|row| self.open_secret(row)).collect()
     }
 
     /// Fails unless the key opens every secret.
     pub(crate) async fn check_secrets(&self) -> Result<(), StoreError> {
-        let rows = sqlx::query("SELECT * FROM secrets").fetch_all(&self.pool).await?;
+        let rows = sql::query("SELECT * FROM secrets").fetch_all(&self.pool).await?;
         rows.iter().try_for_each(|row| self.open_secret(row).map(drop))
     }
 
-    fn open_secret(&self, row: &SqliteRow) -> Result<SecretRecord, StoreError> {
+    fn open_secret(&self, row: &Row) -> Result<SecretRecord, StoreError> {
         let SecretInfo { name, scope, kind, .. } = read_info(row)?;
         let label = label(row.try_get("scope")?, &name, row.try_get("kind")?);
         Ok(SecretRecord {
@@ -272,11 +271,7 @@ impl SecretScope {
     }
 
     /// How the audit log names a secret. Fails for a user who is gone.
-    async fn target(
-        &self,
-        connection: &mut SqliteConnection,
-        name: &str,
-    ) -> Result<String, StoreError> {
+    async fn target(&self, connection: &mut Connection, name: &str) -> Result<String, StoreError> {
         let scope = match self {
             Self::User(id) => format!("user:{}", users::required(connection, *id).await?.name),
             other => other.column(),
@@ -309,7 +304,7 @@ fn broker_url(text: &str) -> Result<String, StoreError> {
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 
-fn read_info(row: &SqliteRow) -> Result<SecretInfo, StoreError> {
+fn read_info(row: &Row) -> Result<SecretInfo, StoreError> {
     let scope: &str = row.try_get("scope")?;
     let unreadable = || StoreError::Unreadable { what: "a secret's scope", cause: scope.into() };
     Ok(SecretInfo {

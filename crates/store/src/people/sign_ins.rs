@@ -1,12 +1,12 @@
 //! Browsers that are signed in. As with keys, only a token's SHA-256 is stored.
 
 use jiff::Timestamp;
-use sqlx::{Row, SqliteConnection};
 
 use super::keys::hash;
 use super::users::{self, read_user};
 use super::{AuditEntry, NewUser, Principal, Role, UserRecord, random_hex, read_optional_time};
 use crate::columns::{now, read_time};
+use crate::sql::{self, Connection, Scope};
 use crate::{Store, StoreError};
 
 /// What stands for a key's name when no key was used.
@@ -20,7 +20,7 @@ impl Store {
         holder: &Principal,
         expires_at: Timestamp,
     ) -> Result<String, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let token =
             insert(&mut transaction, &holder.user, Some(&holder.key_id), expires_at).await?;
         transaction.commit().await?;
@@ -36,9 +36,9 @@ impl Store {
         expires_at: Timestamp,
     ) -> Result<Option<String>, StoreError> {
         let email = email.to_lowercase();
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let latest = "SELECT * FROM users WHERE email = $1 ORDER BY removed_at IS NOT NULL LIMIT 1";
-        let row = sqlx::query(latest).bind(&email).fetch_optional(&mut *transaction).await?;
+        let row = sql::query(latest).bind(&email).fetch_optional(&mut *transaction).await?;
         let user = match (row, joins_as) {
             (Some(row), _) if read_optional_time(&row, "removed_at")?.is_none() => read_user(&row)?,
             (None, Some(role)) => {
@@ -58,7 +58,7 @@ impl Store {
 
     /// `None` once the sign-in, its key or its user has ended.
     pub async fn signed_in(&self, token: &str) -> Result<Option<Principal>, StoreError> {
-        let row = sqlx::query(
+        let row = sql::query(
             "SELECT users.*, own.key_id, own.created_at AS signed_in_at, used.name AS key_name,
                     used.issuer, used.expires_at AS key_expires_at
              FROM sign_ins AS own JOIN users ON users.id = own.user_id
@@ -86,23 +86,23 @@ impl Store {
     }
 
     pub async fn sign_out(&self, token: &str) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
-        let query = sqlx::query("DELETE FROM sign_ins WHERE hash = $1").bind(hash(token));
+        let mut transaction = self.write_in(&[Scope::People]).await?;
+        let query = sql::query("DELETE FROM sign_ins WHERE hash = $1").bind(hash(token));
         query.execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }
 }
 
 async fn insert(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     user: &UserRecord,
     key_id: Option<&str>,
     expires_at: Timestamp,
 ) -> Result<String, StoreError> {
-    let expired = sqlx::query("DELETE FROM sign_ins WHERE expires_at <= $1");
+    let expired = sql::query("DELETE FROM sign_ins WHERE expires_at <= $1");
     expired.bind(now().as_microsecond()).execute(&mut *connection).await?;
     let token = random_hex::<32>()?;
-    sqlx::query("INSERT INTO sign_ins VALUES ($1, $2, $3, $4, $5)")
+    sql::query("INSERT INTO sign_ins VALUES ($1, $2, $3, $4, $5)")
         .bind(hash(&token))
         .bind(user.id.0)
         .bind(key_id)
@@ -116,14 +116,14 @@ async fn insert(
 }
 
 /// `ada` for `ada@example.com`, or `ada-2` if somebody has or had that name.
-async fn free_name(connection: &mut SqliteConnection, email: &str) -> Result<String, StoreError> {
+async fn free_name(connection: &mut Connection, email: &str) -> Result<String, StoreError> {
     let own = email.split('@').next().unwrap_or_default().chars();
     let plain = own.filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c));
     let stem: String = plain.skip_while(char::is_ascii_punctuation).take(MAX_NAME_STEM).collect();
     let stem = if stem.is_empty() { "user".to_owned() } else { stem };
     let (mut name, mut number) = (stem.clone(), 1);
     loop {
-        let taken = sqlx::query("SELECT 1 FROM users WHERE name = $1").bind(&name);
+        let taken = sql::query("SELECT 1 FROM users WHERE name = $1").bind(&name);
         if taken.fetch_optional(&mut *connection).await?.is_none() {
             return Ok(name);
         }

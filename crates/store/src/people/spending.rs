@@ -4,10 +4,9 @@ use drover_protocol::{RunId, Usage, UserId};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use crate::columns::{read_spend, read_time};
+use crate::sql::{self, Row};
 use crate::{Store, StoreError, Writing};
 
 #[derive(Clone, Debug)]
@@ -42,7 +41,7 @@ pub struct UsageRow {
 impl Store {
     /// The earliest day first.
     pub async fn usage(&self, filter: &UsageFilter) -> Result<Vec<UsageRow>, StoreError> {
-        let rows = sqlx::query(
+        let rows = sql::query(
             "SELECT day, users.name, NULLIF(bot, '') AS bot, source, model, SUM(runs) AS runs,
                     SUM(finished_runs) AS finished_runs, SUM(failed_runs) AS failed_runs,
                     SUM(input_tokens) AS input_tokens, SUM(output_tokens) AS output_tokens,
@@ -70,7 +69,7 @@ impl Store {
 
 /// Adds a run to its day, once nothing more will come of it.
 pub(crate) async fn count_usage(transaction: &mut Writing, run: &RunId) -> Result<(), StoreError> {
-    let query = sqlx::query(
+    let query = sql::query(
         "INSERT INTO daily_usage AS sums
          SELECT day, owner, bot, source, model, runs, finished_runs, failed_runs, input_tokens,
                 cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, cost_usd,
@@ -92,7 +91,7 @@ pub(crate) async fn count_usage(transaction: &mut Writing, run: &RunId) -> Resul
     Ok(())
 }
 
-fn read_row(row: &SqliteRow) -> Result<UsageRow, StoreError> {
+fn read_row(row: &Row) -> Result<UsageRow, StoreError> {
     Ok(UsageRow {
         day: Offset::UTC.to_datetime(read_time(row, "day")?).date(),
         user: row.try_get("name")?,

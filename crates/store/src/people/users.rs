@@ -2,12 +2,11 @@
 
 use drover_protocol::{AgentId, RunId, UserId};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 use super::keys::AdminAccess;
 use super::{AuditEntry, SecretScope, invalid, invalid_field};
 use crate::columns::{if_taken, now, read_time};
+use crate::sql::{self, Connection, Row, Scope};
 use crate::{Store, StoreError};
 
 /// The service account that every server has.
@@ -64,7 +63,7 @@ impl Store {
         by: Option<UserId>,
         user: NewUser,
     ) -> Result<UserRecord, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let user = insert(&mut transaction, by, user).await?;
         transaction.commit().await?;
         Ok(user)
@@ -72,28 +71,28 @@ impl Store {
 
     /// By name. Here and below, removed users are left out.
     pub async fn users(&self) -> Result<Vec<UserRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM users WHERE removed_at IS NULL ORDER BY name");
+        let query = sql::query("SELECT * FROM users WHERE removed_at IS NULL ORDER BY name");
         query.fetch_all(&self.pool).await?.iter().map(read_user).collect()
     }
 
     pub async fn user(&self, id: UserId) -> Result<Option<UserRecord>, StoreError> {
-        by_id(&mut *self.pool.acquire().await?, id).await
+        by_id(&mut self.pool.connection(), id).await
     }
 
     /// The service account as which the team's bots run.
     pub async fn team_account(&self) -> Result<UserRecord, StoreError> {
-        team(&mut *self.pool.acquire().await?).await
+        team(&mut self.pool.connection()).await
     }
 
     pub async fn user_by_email(&self, email: &str) -> Result<Option<UserRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM users WHERE email = $1 AND removed_at IS NULL");
+        let query = sql::query("SELECT * FROM users WHERE email = $1 AND removed_at IS NULL");
         let row = query.bind(email.trim().to_lowercase()).fetch_optional(&self.pool).await?;
         row.as_ref().map(read_user).transpose()
     }
 
     /// By name or by email address.
     pub async fn find_user(&self, name: &str) -> Result<UserRecord, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT * FROM users WHERE (name = $1 OR email = $1) AND removed_at IS NULL",
         );
         let row = query.bind(name.trim().to_lowercase()).fetch_optional(&self.pool).await?;
@@ -106,7 +105,7 @@ impl Store {
         id: UserId,
         change: UserChange,
     ) -> Result<UserRecord, StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let access = AdminAccess::before(&mut transaction).await?;
         let mut user = required(&mut transaction, id).await?;
         if let Some(role) = change.role.filter(|role| *role != user.role) {
@@ -120,7 +119,7 @@ impl Store {
             user.email = checked_email(email)?;
         }
         let taken = StoreError::UserExists(user.email.clone().unwrap_or_default());
-        sqlx::query("UPDATE users SET email = $2, role = $3 WHERE id = $1")
+        sql::query("UPDATE users SET email = $2, role = $3 WHERE id = $1")
             .bind(id.0)
             .bind(&user.email)
             .bind(user.role.as_str())
@@ -139,7 +138,7 @@ impl Store {
 
     /// The runs of their agents that have not ended.
     pub async fn active_runs_of(&self, user: UserId) -> Result<Vec<(AgentId, RunId)>, StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT agents.id, runs.id FROM runs JOIN agents ON agents.id = runs.agent_id
              WHERE agents.owner = $1 AND runs.ended_at IS NULL",
         );
@@ -150,7 +149,7 @@ impl Store {
     /// Revokes their keys, disables their bots, and deletes their grants, secrets and linked
     /// accounts. Their agents stay.
     pub async fn remove_user(&self, by: Option<UserId>, id: UserId) -> Result<(), StoreError> {
-        let mut transaction = self.write().await?;
+        let mut transaction = self.write_in(&[Scope::People]).await?;
         let access = AdminAccess::before(&mut transaction).await?;
         let user = required(&mut transaction, id).await?;
         if user.name == TEAM {
@@ -162,18 +161,19 @@ impl Store {
             "UPDATE api_keys SET revoked_at = $2 WHERE revoked_at IS NULL
                AND (user_id = $1 OR issuer IN (SELECT id FROM api_keys WHERE user_id = $1))",
         ] {
-            let query = sqlx::query(statement).bind(id.0).bind(now().as_microsecond());
+            let query = sql::query(statement).bind(id.0).bind(now().as_microsecond());
             query.execute(&mut *transaction).await?;
         }
         for statement in [
             "DELETE FROM grants WHERE user_id = $1",
             "DELETE FROM accounts WHERE user_id = $1",
             "DELETE FROM account_claims WHERE user_id = $1",
+            "DELETE FROM mcp_logins WHERE user_id = $1",
         ] {
-            sqlx::query(statement).bind(id.0).execute(&mut *transaction).await?;
+            sql::query(statement).bind(id.0).execute(&mut *transaction).await?;
         }
         super::bots::disable_bots_of(&mut transaction, by, id).await?;
-        let secrets = sqlx::query("DELETE FROM secrets WHERE scope = $1");
+        let secrets = sql::query("DELETE FROM secrets WHERE scope = $1");
         secrets.bind(SecretScope::User(id).column()).execute(&mut *transaction).await?;
         access.require_kept(&mut transaction).await?;
         AuditEntry::new(by, "user.remove", &user.name).write(&mut transaction).await?;
@@ -182,13 +182,13 @@ impl Store {
 }
 
 pub(super) async fn insert(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     by: Option<UserId>,
     NewUser { name, email, role }: NewUser,
 ) -> Result<UserRecord, StoreError> {
     let (name, email) = (checked_name(&name)?, checked_email(&email.unwrap_or_default())?);
     let either = email.as_ref().map_or(name.clone(), |email| format!("{name}` or `{email}"));
-    let row = sqlx::query(
+    let row = sql::query(
         "INSERT INTO users (id, name, email, role, created_at)
          SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3, $4 FROM users RETURNING *",
     )
@@ -205,27 +205,24 @@ pub(super) async fn insert(
 }
 
 pub(super) async fn required(
-    connection: &mut SqliteConnection,
+    connection: &mut Connection,
     id: UserId,
 ) -> Result<UserRecord, StoreError> {
     by_id(connection, id).await?.ok_or_else(|| StoreError::NoSuchUser(id.0.to_string()))
 }
 
-pub(super) async fn team(connection: &mut SqliteConnection) -> Result<UserRecord, StoreError> {
-    let query = sqlx::query("SELECT * FROM users WHERE name = $1 AND removed_at IS NULL");
+pub(super) async fn team(connection: &mut Connection) -> Result<UserRecord, StoreError> {
+    let query = sql::query("SELECT * FROM users WHERE name = $1 AND removed_at IS NULL");
     let row = query.bind(TEAM).fetch_optional(connection).await?;
     read_user(&row.ok_or_else(|| StoreError::NoSuchUser(TEAM.to_owned()))?)
 }
 
-async fn by_id(
-    connection: &mut SqliteConnection,
-    id: UserId,
-) -> Result<Option<UserRecord>, StoreError> {
-    let query = sqlx::query("SELECT * FROM users WHERE id = $1 AND removed_at IS NULL").bind(id.0);
+async fn by_id(connection: &mut Connection, id: UserId) -> Result<Option<UserRecord>, StoreError> {
+    let query = sql::query("SELECT * FROM users WHERE id = $1 AND removed_at IS NULL").bind(id.0);
     query.fetch_optional(connection).await?.as_ref().map(read_user).transpose()
 }
 
-pub(super) fn read_user(row: &SqliteRow) -> Result<UserRecord, StoreError> {
+pub(super) fn read_user(row: &Row) -> Result<UserRecord, StoreError> {
     let written: &str = row.try_get("role")?;
     let roles = [Role::Admin, Role::Member, Role::Service];
     let role = roles.into_iter().find(|role| role.as_str() == written);

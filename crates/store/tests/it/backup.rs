@@ -7,8 +7,8 @@ use drover_store::{RunStatus, SecretScope, Store, StoreError};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Connection, SqliteConnection};
 
-use crate::empty_store;
 use crate::people::secret;
+use crate::sqlite_store;
 
 async fn connect(file: &Path) -> SqliteConnection {
     let options = SqliteConnectOptions::new().filename(file).create_if_missing(true);
@@ -52,7 +52,7 @@ async fn the_first_schema_is_copied_and_then_opens_whole() {
 
 #[tokio::test]
 async fn a_copy_of_an_open_store_holds_its_secrets_and_needs_its_key() {
-    let (dir, store) = empty_store().await;
+    let (dir, store) = sqlite_store().await;
     store.set_secret(None, secret("TOKEN", "long enough", SecretScope::Team)).await.unwrap();
     let into = tempfile::tempdir().unwrap();
     Store::back_up(dir.path(), into.path()).await.unwrap();

@@ -1,9 +1,15 @@
 #![cfg(test)]
 
 mod backup;
+#[cfg(feature = "cluster")]
+mod e2e_cluster;
 mod memory;
 mod people;
+mod place;
+mod races;
 mod searching;
+mod terms;
+mod texts;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -14,7 +20,16 @@ use drover_protocol::{
 use drover_store::{Lease, LocalRun, NewAgent, RunStatus, Store, StoreError};
 use tempfile::TempDir;
 
-async fn empty_store() -> (TempDir, Store) {
+use self::place::Place;
+
+/// In the database that the tests have been told to use.
+async fn empty_store() -> (Place, Store) {
+    let place = Place::chosen();
+    let store = place.open().await;
+    (place, store)
+}
+
+async fn sqlite_store() -> (TempDir, Store) {
     let dir = TempDir::new().unwrap();
     let store = Store::open(dir.path()).await.unwrap();
     (dir, store)
@@ -53,23 +68,23 @@ async fn new_agent(store: &Store, id: &str, workspace: &str) -> Lease {
 
 #[tokio::test]
 async fn events_come_back_as_they_were_appended() {
-    let (dir, store) = empty_store().await;
+    let (place, store) = empty_store().await;
     let lease = new_agent(&store, "one", "/w").await;
     let text = "'); DROP TABLE events; -- \0 \u{1F402}";
     let appended = store.append(&lease, None, [warning(text), ended()].concat()).await.unwrap();
     store.close().await;
 
-    let store = Store::open(dir.path()).await.unwrap();
+    let store = place.open().await;
     assert_eq!(store.events(&lease.agent_id, 1, 10).await.unwrap(), appended);
     assert_eq!(appended.iter().map(|event| event.seq).collect::<Vec<_>>(), [2, 3]);
 }
 
 #[tokio::test]
 async fn an_attempt_that_lost_its_run_cannot_write() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let first = new_agent(&store, "one", "/w").await;
     let options = RunOptions::default();
-    let (second, _) = store.resume_run(&first.run_id, &options, started()).await.unwrap();
+    let (second, _) = store.resume_run(&first.run_id, 1, &options, started()).await.unwrap();
 
     let late = store.append(&first, None, warning("late")).await;
     assert!(matches!(late, Err(StoreError::LeaseLost(_))));
@@ -78,13 +93,13 @@ async fn an_attempt_that_lost_its_run_cannot_write() {
 
     let after_the_end = store.append(&second, None, warning("late")).await;
     assert!(matches!(after_the_end, Err(StoreError::LeaseLost(_))));
-    let again = store.resume_run(&first.run_id, &options, started()).await;
+    let again = store.resume_run(&first.run_id, 2, &options, started()).await;
     assert!(matches!(again, Err(StoreError::LeaseLost(_))));
 }
 
 #[tokio::test]
 async fn an_agent_has_one_active_run() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let lease = new_agent(&store, "one", "/w").await;
     let second = store.begin_run(next_run("one"), started()).await;
     assert!(matches!(second, Err(StoreError::AgentBusy(_))));
@@ -97,7 +112,7 @@ async fn an_agent_has_one_active_run() {
 
 #[tokio::test]
 async fn spend_adds_up_and_one_unpriced_call_makes_the_cost_unknown() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let first = new_agent(&store, "one", "/w").await;
     let events = [used(10, Some(0.25)), used(5, Some(0.5)), ended()].concat();
     store.append(&first, None, events).await.unwrap();
@@ -111,7 +126,7 @@ async fn spend_adds_up_and_one_unpriced_call_makes_the_cost_unknown() {
 
 #[tokio::test]
 async fn an_agent_is_found_by_the_start_of_its_id() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     for id in ["agent-a1", "agent-b1", "agent-b12", "agent-b2"] {
         new_agent(&store, id, "/w").await;
     }
@@ -126,7 +141,7 @@ async fn an_agent_is_found_by_the_start_of_its_id() {
 
 #[tokio::test]
 async fn agents_are_listed_by_last_use() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let oldest = new_agent(&store, "one", "/w").await;
     new_agent(&store, "two", "/other").await;
     new_agent(&store, "three", "/w").await;
@@ -142,7 +157,7 @@ async fn agents_are_listed_by_last_use() {
 
 #[tokio::test]
 async fn only_the_owner_can_read_the_database() {
-    let (dir, store) = empty_store().await;
+    let (dir, store) = sqlite_store().await;
     new_agent(&store, "one", "/w").await;
     for name in ["drover.db", "drover.db-wal"] {
         let mode = dir.path().join(name).metadata().unwrap().permissions().mode();
@@ -152,7 +167,7 @@ async fn only_the_owner_can_read_the_database() {
 
 #[tokio::test]
 async fn a_newer_or_damaged_database_is_refused_and_left_alone() {
-    let (dir, store) = empty_store().await;
+    let (dir, store) = sqlite_store().await;
     store.close().await;
     let path = dir.path().join("drover.db");
     let mut bytes = std::fs::read(&path).unwrap();

@@ -5,7 +5,8 @@ use crate::empty_store;
 
 #[tokio::test]
 async fn a_call_that_is_made_again_writes_once() {
-    let ((_dir, store), agent, run) = (empty_store().await, AgentId::generate(), RunId::generate());
+    let ((_place, store), agent, run) =
+        (empty_store().await, AgentId::generate(), RunId::generate());
     let edit = NoteEdit::Append("a fact".into());
     for (serial, number) in [(7, 1), (7, 1), (8, 2), (7, 1)] {
         let author = NoteAuthor::Call { agent: &agent, run: &run, serial };
@@ -16,7 +17,7 @@ async fn a_call_that_is_made_again_writes_once() {
 
 #[tokio::test]
 async fn what_a_bot_can_keep_is_bounded() {
-    let ((_dir, store), agent) = (empty_store().await, AgentId::generate());
+    let ((_place, store), agent) = (empty_store().await, AgentId::generate());
     let edit = async |name: &str, edit: NoteEdit| {
         let author = NoteAuthor::Call { agent: &agent, run: &RunId::generate(), serial: 1 };
         match store.edit_note("triage", name, &edit, author).await {

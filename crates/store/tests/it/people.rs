@@ -25,7 +25,7 @@ pub(crate) fn secret(name: &str, value: &str, scope: SecretScope) -> SecretRecor
 
 #[tokio::test]
 async fn the_first_key_is_made_once() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     assert!(store.first_key(Some("two words")).await.is_err());
     let first = store.first_key(None).await.unwrap().unwrap();
     assert!(store.authenticate(&first).await.unwrap().unwrap().is_admin());
@@ -36,7 +36,7 @@ async fn the_first_key_is_made_once() {
 
 #[tokio::test]
 async fn a_key_ends_with_its_time_its_user_or_its_issuer() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let works = async |key: &str| store.authenticate(key).await.unwrap().is_some();
     let (ada, ci) = (add(&store, "ada", Role::Admin).await, add(&store, "ci", Role::Service).await);
     assert!(!works(&key(&store, &ada, Some(Timestamp::now())).await.1).await);
@@ -59,7 +59,7 @@ async fn a_key_ends_with_its_time_its_user_or_its_issuer() {
 
 #[tokio::test]
 async fn the_last_lasting_admin_key_stays() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let (ada, bob) = (add(&store, "ada", Role::Admin).await, add(&store, "bob", Role::Admin).await);
     let (id, only) = key(&store, &ada, None).await;
     key(&store, &bob, Some(Timestamp::now() + HOUR)).await;
@@ -78,7 +78,7 @@ async fn the_last_lasting_admin_key_stays() {
 
 #[tokio::test]
 async fn no_spelling_widens_a_grant() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let ada = add(&store, "ada", Role::Member).await;
     for pattern in [
         "GitHub.com/Acme/Shop.git/",
@@ -142,7 +142,7 @@ async fn no_spelling_widens_a_grant() {
 
 #[tokio::test]
 async fn the_narrowest_secret_wins_and_none_is_on_disk_in_the_clear() {
-    let (dir, store) = empty_store().await;
+    let (place, store) = empty_store().await;
     let (ada, bob) =
         (add(&store, "ada", Role::Member).await, add(&store, "bob", Role::Member).await);
     for (value, scope) in [
@@ -165,14 +165,13 @@ async fn the_narrowest_secret_wins_and_none_is_on_disk_in_the_clear() {
     assert_eq!(store.secrets(None).await.unwrap().len(), 2);
 
     store.close().await;
-    let bytes = std::fs::read(dir.path().join("drover.db")).unwrap();
-    let text = String::from_utf8_lossy(&bytes);
+    let text = place.contents();
     assert!(text.contains("TOKEN") && !text.contains("marker-") && !text.contains(&key));
 }
 
 #[tokio::test]
 async fn a_secret_that_could_do_harm_is_refused() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let team = |name, value| secret(name, value, SecretScope::Team);
     let brokered = |url: &str, value| SecretRecord {
         kind: SecretKind::Brokered { url: url.into(), header: None },
@@ -199,7 +198,7 @@ async fn a_secret_that_could_do_harm_is_refused() {
 
 #[tokio::test]
 async fn the_audit_log_is_filtered_paged_and_pruned() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let ada = add(&store, "ada", Role::Member).await;
     store.grant(Some(ada.id), ada.id, "h.test/a").await.unwrap();
     store.remove_user(None, ada.id).await.unwrap();

@@ -27,7 +27,7 @@ async fn names(store: &Store, filter: AgentFilter) -> Vec<String> {
 
 #[tokio::test]
 async fn a_search_takes_the_beginnings_of_words_and_no_syntax() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let (login, menu) = ("Fix the authentication of #12", "Café menu o2 NOT");
     let first = create(&store, login, 1, "https://github.com/Acme/shop.git").await;
     create(&store, menu, 1, "https://github.com/acme/shop-api").await;
@@ -61,14 +61,14 @@ async fn a_search_takes_the_beginnings_of_words_and_no_syntax() {
 
 #[tokio::test]
 async fn filters_follow_an_agent_through_its_life() {
-    let (_dir, store) = empty_store().await;
+    let (_place, store) = empty_store().await;
     let (run, all) = (create(&store, "One", 1, "").await, AgentFilter::default);
     let with = |status| AgentFilter { status: Some(status), ..all() };
     assert_eq!(names(&store, with(RunStatus::Queued)).await, ["One"]);
     assert!(names(&store, with(RunStatus::Running)).await.is_empty());
 
     let end = vec![EventBody::RunEnded { outcome: Outcome::Cancelled }];
-    store.resume_run(&run.id, &run.options, end).await.unwrap();
+    store.resume_run(&run.id, 0, &run.options, end).await.unwrap();
     assert_eq!(names(&store, with(RunStatus::Cancelled)).await, ["One"]);
 
     let options = RunOptions { source: Source::Dashboard, ..RunOptions::default() };

@@ -3,6 +3,7 @@
 use drover_protocol::{AgentId, RunId, UserId};
 
 use crate::runs::read_run;
+use crate::sql;
 use crate::{Cursor, RunRecord, Store, StoreError};
 
 impl Store {
@@ -11,7 +12,7 @@ impl Store {
         &self,
         name: &str,
     ) -> Result<Vec<(AgentId, RunId)>, StoreError> {
-        let query = sqlx::query_as(
+        let query = sql::query_as(
             "SELECT agents.id, runs.id FROM runs CROSS JOIN agents
              WHERE agents.id = runs.agent_id AND agents.bot = $1 AND runs.ended_at IS NULL",
         );
@@ -29,7 +30,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<RunRecord>, StoreError> {
         let (at, id) = Cursor::bounds(before);
-        let rows = sqlx::query(
+        let rows = sql::query(
             "SELECT runs.* FROM runs JOIN agents ON agents.id = runs.agent_id
              WHERE agent_bot = $1 AND (runs.created_at, runs.id) < ($2, $3)
                AND ($4 IS NULL OR agents.owner IN ($4, $5))

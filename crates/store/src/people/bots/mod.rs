@@ -1,21 +1,22 @@
 //! The bots that a server stores, and who may do what with them.
 
 mod changes;
+mod folders;
 mod history;
 mod revisions;
 
 use drover_protocol::{BotScope, UserId};
 use jiff::Timestamp;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 pub use changes::NewBot;
 pub(super) use changes::disable_bots_of;
+pub(crate) use folders::FolderCache;
 pub use revisions::{BotRevision, Definition, FolderSource};
 
 use super::keys::hash;
 use super::{Principal, Role, UserRecord};
 use crate::columns::read_time;
+use crate::sql::{self, Connection, Row};
 use crate::{Cloud, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,23 +63,23 @@ impl Principal {
 impl Store {
     /// Here and below, deleted bots are left out.
     pub async fn bot(&self, name: &str) -> Result<Option<BotRecord>, StoreError> {
-        by_name(&mut *self.pool.acquire().await?, name).await
+        by_name(&mut self.pool.connection(), name).await
     }
 
     /// By name.
     pub async fn bots(&self) -> Result<Vec<BotRecord>, StoreError> {
-        let query = sqlx::query("SELECT * FROM bots WHERE deleted_at IS NULL ORDER BY name");
+        let query = sql::query("SELECT * FROM bots WHERE deleted_at IS NULL ORDER BY name");
         query.fetch_all(&self.pool).await?.iter().map(read_bot).collect()
     }
 
     /// As whom the bot of that name runs, or ran if it was deleted. Nobody else can have the name.
     pub async fn holder_of_name(&self, name: &str) -> Result<Option<UserId>, StoreError> {
-        let query = sqlx::query_scalar("SELECT runs_as FROM bots WHERE name = $1").bind(name);
+        let query = sql::query_scalar("SELECT runs_as FROM bots WHERE name = $1").bind(name);
         Ok(query.fetch_optional(&self.pool).await?.map(UserId))
     }
 
     pub async fn is_webhook_key(&self, name: &str, key: &str) -> Result<bool, StoreError> {
-        let query = sqlx::query(
+        let query = sql::query(
             "SELECT 1 FROM bots WHERE name = $1 AND key_hash = $2 AND deleted_at IS NULL",
         );
         Ok(query.bind(name).bind(hash(key)).fetch_optional(&self.pool).await?.is_some())
@@ -96,15 +97,12 @@ impl Store {
     }
 }
 
-async fn by_name(
-    connection: &mut SqliteConnection,
-    name: &str,
-) -> Result<Option<BotRecord>, StoreError> {
-    let query = sqlx::query("SELECT * FROM bots WHERE name = $1 AND deleted_at IS NULL").bind(name);
+async fn by_name(connection: &mut Connection, name: &str) -> Result<Option<BotRecord>, StoreError> {
+    let query = sql::query("SELECT * FROM bots WHERE name = $1 AND deleted_at IS NULL").bind(name);
     query.fetch_optional(connection).await?.as_ref().map(read_bot).transpose()
 }
 
-async fn required(connection: &mut SqliteConnection, name: &str) -> Result<BotRecord, StoreError> {
+async fn required(connection: &mut Connection, name: &str) -> Result<BotRecord, StoreError> {
     by_name(connection, name).await?.ok_or_else(|| StoreError::NoSuchBot(name.to_owned()))
 }
 
@@ -116,7 +114,7 @@ fn scope_column(scope: BotScope) -> &'static str {
     }
 }
 
-fn read_bot(row: &SqliteRow) -> Result<BotRecord, StoreError> {
+fn read_bot(row: &Row) -> Result<BotRecord, StoreError> {
     let written: &str = row.try_get("scope")?;
     let scopes = [BotScope::Private, BotScope::TeamVisible, BotScope::TeamOwned];
     let scope = scopes.into_iter().find(|scope| scope_column(*scope) == written);

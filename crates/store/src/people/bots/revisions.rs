@@ -1,13 +1,14 @@
 //! What a bot was at each save. A revision never changes.
 
 use drover_protocol::{BotSpec, UserId};
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde_json::Value;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Row, SqliteConnection};
 
 use super::BotRecord;
+use super::folders::Kept;
 use crate::columns::{now, read_time};
+use crate::sql::{self, Connection, Row};
 use crate::{Store, StoreError};
 
 const INSTRUCTIONS: &str = "instructions.md";
@@ -63,7 +64,7 @@ impl Store {
         newest: u32,
         limit: u32,
     ) -> Result<Vec<BotRevision>, StoreError> {
-        let rows = sqlx::query(
+        let rows = sql::query(
             "SELECT saved.*, file.content, users.name AS author_name FROM bot_revisions AS saved
              JOIN bot_files AS file
                ON file.bot = saved.bot AND file.revision = saved.number AND file.path = $4
@@ -71,32 +72,38 @@ impl Store {
              WHERE saved.bot = $1 AND saved.number <= $2 ORDER BY saved.number DESC LIMIT $3",
         );
         let rows = rows.bind(name).bind(newest).bind(limit).bind(INSTRUCTIONS);
-        rows.fetch_all(&self.pool).await?.iter().map(|row| self.read_revision(row)).collect()
+        try_join_all(rows.fetch_all(&self.pool).await?.iter().map(|row| self.read_revision(row)))
+            .await
     }
 
     /// Stores `definition` under the number that `bot` has.
     pub(super) async fn insert_revision(
         &self,
-        connection: &mut SqliteConnection,
+        connection: &mut Connection,
         by: Option<UserId>,
         bot: &BotRecord,
         definition: &Definition,
+        folder: Kept<'_>,
     ) -> Result<(), StoreError> {
-        let seal = |folder| self.vault.seal(&folder_label(&bot.name, bot.revision), folder);
-        sqlx::query("INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
-            .bind(&bot.name)
-            .bind(bot.revision)
-            .bind(self.vault.seal(&label(&bot.name, bot.revision), &definition.spec)?)
-            .bind(by.map(|user| user.0))
-            .bind(bot.runs_as.0)
-            .bind(&definition.note)
-            .bind(now().as_microsecond())
-            .bind(definition.folder.as_ref().map(seal).transpose()?)
-            .bind(definition.source.is_some())
-            .bind(definition.source.as_ref().and_then(|it| it.commit.as_deref()))
-            .execute(&mut *connection)
-            .await?;
-        sqlx::query("INSERT INTO bot_files VALUES ($1, $2, $3, $4)")
+        let label = label(&bot.name, bot.revision);
+        let (sealed_folder, folder_digest) = self.folder_columns(&label, folder)?;
+        sql::query(
+            "INSERT INTO bot_revisions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        )
+        .bind(&bot.name)
+        .bind(bot.revision)
+        .bind(self.vault.seal(&label, &definition.spec)?)
+        .bind(by.map(|user| user.0))
+        .bind(bot.runs_as.0)
+        .bind(&definition.note)
+        .bind(now().as_microsecond())
+        .bind(sealed_folder)
+        .bind(definition.source.is_some())
+        .bind(definition.source.as_ref().and_then(|it| it.commit.as_deref()))
+        .bind(folder_digest)
+        .execute(&mut *connection)
+        .await?;
+        sql::query("INSERT INTO bot_files VALUES ($1, $2, $3, $4)")
             .bind(&bot.name)
             .bind(bot.revision)
             .bind(INSTRUCTIONS)
@@ -106,14 +113,15 @@ impl Store {
         Ok(())
     }
 
-    fn read_revision(&self, row: &SqliteRow) -> Result<BotRevision, StoreError> {
+    async fn read_revision(&self, row: &Row) -> Result<BotRevision, StoreError> {
         let (bot, number): (String, u32) = (row.try_get("bot")?, row.try_get("number")?);
-        let open = |sealed| self.vault.open(&folder_label(&bot, number), sealed);
+        let label = label(&bot, number);
+        let folder = self.read_folder(&label, row).await?;
         let source = FolderSource { commit: row.try_get("folder_commit")? };
         Ok(BotRevision {
             source: row.try_get::<bool, _>("from_folder")?.then_some(source),
-            folder: row.try_get::<Option<&str>, _>("sealed_folder")?.map(open).transpose()?,
-            spec: self.vault.open(&label(&bot, number), row.try_get("sealed")?)?,
+            folder,
+            spec: self.vault.open(&label, row.try_get("sealed")?)?,
             instructions: row.try_get("content")?,
             author: row.try_get("author_name")?,
             runs_as: UserId(row.try_get("runs_as")?),
@@ -125,10 +133,6 @@ impl Store {
     }
 }
 
-fn label(bot: &str, number: u32) -> String {
+pub(super) fn label(bot: &str, number: u32) -> String {
     format!("revision {number} of {bot}")
-}
-
-fn folder_label(bot: &str, number: u32) -> String {
-    format!("folder of {}", label(bot, number))
 }

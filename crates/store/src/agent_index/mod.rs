@@ -1,15 +1,19 @@
 //! Searches and filters a server's agents, at a cost that does not grow with their number.
 
-use drover_protocol::{AgentId, CloudSpec, Source, UserId};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Row, Sqlite};
+mod matching;
 
+use drover_protocol::{AgentId, CloudSpec, Source, UserId};
+use ring::digest::{SHA256, digest};
+
+pub(crate) use self::matching::make_time_unique;
+use self::matching::{Terms, WORD_CHARACTERS, words_in};
 use crate::agents::{read_agent, select_agents};
-use crate::columns::{hex, read_json};
+use crate::columns::{hex, read_json, short};
+use crate::sql::{self, Dialect, QueryBuilder, Row};
 use crate::{AgentRecord, Cursor, RunStatus, Store, StoreError, Writing};
 
-/// The longest prefix that `agent_index` has an index for. The rest of a word is not compared.
-const WORD_CHARACTERS: usize = 8;
+/// A longer one is known by its digest, since PostgreSQL limits the size of an index's keys.
+const MAX_FACET_BYTES: usize = 256;
 /// Those that lists show of an id, with `bc-`.
 const ID_CHARACTERS: usize = 11;
 const MAX_WORDS: usize = 16;
@@ -44,7 +48,7 @@ impl Store {
         let (start, end) =
             select_agents!("?", "agent.created_at DESC").split_once('?').unwrap_or_default();
         let mut query = QueryBuilder::new(start);
-        push_picking(&mut query, filter, Cursor::bounds(before).0);
+        push_picking(&mut query, self.pool.dialect(), filter, Cursor::bounds(before).0);
         query.push(" LIMIT ").push_bind(limit).push(")").push(end);
         query.build().fetch_all(&self.pool).await?.iter().map(read_agent).collect()
     }
@@ -52,10 +56,11 @@ impl Store {
 
 /// Goes on from `SELECT id FROM agents`, up to the limit of its subquery. No two of a server's
 /// agents have the same time.
-fn push_picking(query: &mut QueryBuilder<Sqlite>, filter: &AgentFilter, before: i64) {
+fn push_picking(query: &mut QueryBuilder, dialect: Dialect, filter: &AgentFilter, before: i64) {
     query.push("WHERE owner IS NOT NULL AND created_at IN (");
-    query.push("SELECT agent_index.rowid FROM agent_index WHERE agent_index MATCH ");
-    query.push_bind(expression(filter)).push(" AND agent_index.rowid < ").push_bind(before);
+    query.push("SELECT agent_index.rowid FROM agent_index WHERE ");
+    Terms::of(filter).push(query, dialect);
+    query.push(" AND agent_index.rowid < ").push_bind(before);
     if let Some(status) = filter.status.filter(|status| !status.has_ended()) {
         query.push(
             " AND EXISTS (SELECT 1 FROM agents AS found CROSS JOIN runs
@@ -69,34 +74,32 @@ fn push_picking(query: &mut QueryBuilder<Sqlite>, filter: &AgentFilter, before: 
             " AND agent_index.rowid IN (SELECT created_at FROM pull_requests CROSS JOIN agents AS found
                                         WHERE found.id = agent_id AND url = ",
         );
-        query.push_bind(url).push(")");
+        query.push_bind(short(url)).push(")");
     }
     query.push(" ORDER BY agent_index.rowid DESC");
 }
 
-/// In FTS5's language. What was typed reaches it only as letters and digits between quotes.
-fn expression(filter: &AgentFilter) -> String {
-    let search = filter.search.as_deref().unwrap_or_default().trim();
-    let is_id = search.starts_with(AgentId::CLOUD_PREFIX) && search.len() >= ID_CHARACTERS;
-    let mixed = |owner| {
-        let AgentFilter { archived, status, source, .. } = *filter;
-        token(&facets(owner, filter.bot.as_deref(), archived, status, source))
-    };
-    let mut choices: Vec<_> = filter.owners.iter().map(|owner| mixed(Some(*owner))).collect();
-    if choices.is_empty() {
-        choices.push(mixed(None));
+impl Terms {
+    fn of(filter: &AgentFilter) -> Self {
+        let search = filter.search.as_deref().unwrap_or_default().trim();
+        let is_id = search.starts_with(AgentId::CLOUD_PREFIX) && search.len() >= ID_CHARACTERS;
+        let mixed = |owner| {
+            let AgentFilter { archived, status, source, .. } = *filter;
+            token(&facets(owner, filter.bot.as_deref(), archived, status, source))
+        };
+        let mut choices: Vec<_> = filter.owners.iter().map(|owner| mixed(Some(*owner))).collect();
+        if choices.is_empty() {
+            choices.push(mixed(None));
+        }
+        let repository = filter.repository.as_deref().map(|name| facet('r', &repository_key(name)));
+        let others = repository.into_iter().chain(is_id.then(|| id_facet(search)));
+        let words = words_in(search).filter(|_| !is_id).take(MAX_WORDS);
+        Self {
+            one_of: choices,
+            all_of: others.map(|facet| token(&[facet])).collect(),
+            words: words.map(|word| format!("{word:.WORD_CHARACTERS$}")).collect(),
+        }
     }
-    let mut terms = vec![format!("facets:({})", choices.join(" OR "))];
-    let repository = filter.repository.as_deref().map(|name| facet('r', &repository_key(name)));
-    let others = repository.into_iter().chain(is_id.then(|| id_facet(search)));
-    terms.extend(others.map(|facet| format!("facets:{}", token(&[facet]))));
-    let words =
-        search.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty() && !is_id);
-    terms.extend(words.take(MAX_WORDS).map(|word| match word.chars().count() {
-        1 => format!("words:\"{word}\""),
-        _ => format!("words:\"{word:.WORD_CHARACTERS$}\"*"),
-    }));
-    terms.join(" AND ")
 }
 
 macro_rules! select_facts {
@@ -112,18 +115,18 @@ macro_rules! select_facts {
 
 /// For after an agent has begun or ended a run, or was archived.
 pub(crate) async fn update(transaction: &mut Writing, agent: &AgentId) -> Result<(), StoreError> {
-    let query = sqlx::query(select_facts!(" AND agents.id = $1")).bind(agent.as_str());
+    let query = sql::query(select_facts!(" AND agents.id = $1")).bind(agent.as_str());
     match query.fetch_optional(&mut **transaction).await? {
         Some(row) => put(transaction, &row).await,
         None => Ok(()),
     }
 }
 
-/// For after a migration, as what is indexed may differ from one version to the next.
+/// For after a migration that changes what is indexed, or a copy from another database.
 pub(crate) async fn rebuild(transaction: &mut Writing) -> Result<(), StoreError> {
     let mut after = String::new();
     loop {
-        let query = sqlx::query(select_facts!(" AND agents.id > $1 ORDER BY agents.id LIMIT 500"));
+        let query = sql::query(select_facts!(" AND agents.id > $1 ORDER BY agents.id LIMIT 500"));
         let rows = query.bind(&after).fetch_all(&mut **transaction).await?;
         let Some(last) = rows.last() else { return Ok(()) };
         after = last.try_get("id")?;
@@ -133,7 +136,7 @@ pub(crate) async fn rebuild(transaction: &mut Writing) -> Result<(), StoreError>
     }
 }
 
-async fn put(transaction: &mut Writing, row: &SqliteRow) -> Result<(), StoreError> {
+async fn put(transaction: &mut Writing, row: &Row) -> Result<(), StoreError> {
     let spec: Option<CloudSpec> = read_json(row, "spec", "an agent's settings")?;
     let source: Option<Source> = read_json(row, "source", "a run's source")?;
     let bot: Option<&str> = row.try_get("bot")?;
@@ -161,18 +164,15 @@ async fn put(transaction: &mut Writing, row: &SqliteRow) -> Result<(), StoreErro
         tokens.extend(names.map(|name| token(&[facet('r', name)])));
         words.extend(with_owner.or(name).map(str::to_owned));
     }
-    sqlx::query("INSERT OR REPLACE INTO agent_index (rowid, words, facets) VALUES ($1, $2, $3)")
-        .bind(row.try_get::<i64, _>("created_at")?)
-        .bind(words.join(" "))
-        .bind(tokens.join(" "))
-        .execute(&mut **transaction)
-        .await?;
-    Ok(())
+    matching::put(transaction, row.try_get("created_at")?, &words.join(" "), tokens).await
 }
 
 /// Letters and digits, whatever the value holds.
 fn facet(kind: char, value: &str) -> String {
-    format!("{kind}{}", hex(value.as_bytes()))
+    match value.len() {
+        ..=MAX_FACET_BYTES => format!("{kind}{}", hex(value.as_bytes())),
+        _ => format!("{kind}x{}", hex(digest(&SHA256, value.as_bytes()).as_ref())),
+    }
 }
 
 fn id_facet(id: &str) -> String {

@@ -1,0 +1,187 @@
+//! Runs the same statements on SQLite and on PostgreSQL, under the names that sqlx uses.
+//!
+//! The store's code is written as if one transaction wrote at a time. SQLite has it so. On
+//! PostgreSQL that holds among the transactions that share a [`Scope`], and for one that names none.
+
+mod builder;
+mod dialect;
+#[cfg(feature = "cluster")]
+pub(crate) mod postgres;
+mod query;
+mod row;
+mod scope;
+mod sqlite;
+mod value;
+
+use std::ops::{Deref, DerefMut};
+
+use futures_util::future::BoxFuture;
+use sqlx::{Sqlite, SqlitePool};
+
+pub(crate) use self::builder::QueryBuilder;
+pub(crate) use self::dialect::Dialect;
+pub(crate) use self::query::{Executor, Query, query, query_as, query_scalar, raw_sql};
+use self::query::{Output, Statement};
+pub(crate) use self::row::Row;
+pub(crate) use self::scope::Scope;
+pub(crate) use self::value::{Cell, Kind, Value};
+use crate::StoreError;
+
+/// PostgreSQL's code for a key that does not fit in its index.
+const OVER_A_LIMIT: &str = "54000";
+
+#[derive(Debug)]
+pub(crate) enum Error {
+    /// The same call may work later. If it was a commit, it may have been made.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "a file is never away"))]
+    Unavailable(String),
+    Failed(sqlx::Error),
+}
+
+/// Runs each statement by itself. One that writes is atomic, and comes before or after any
+/// transaction that has the whole database, but it does not wait for those that have a scope.
+#[derive(Clone, Debug)]
+pub(crate) enum Pool {
+    Sqlite(SqlitePool),
+    #[cfg(feature = "cluster")]
+    Postgres(postgres::Pool),
+}
+
+/// What a transaction needs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Access<'a> {
+    /// All of its statements see the same moment.
+    Read,
+    /// With no scopes, it has the whole database. PostgreSQL syncs every commit.
+    Write { scopes: Option<&'a [Scope<'a>]>, is_synced: bool },
+}
+
+pub(crate) enum Connection {
+    /// Outside any transaction.
+    Pool(Pool),
+    Sqlite(sqlx::Transaction<'static, Sqlite>),
+    #[cfg(feature = "cluster")]
+    Postgres(postgres::Session),
+}
+
+/// Dropping it rolls it back. After a statement has failed, nothing else can be done with it.
+pub(crate) struct Transaction(Connection);
+
+impl Pool {
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self {
+            Self::Sqlite(_) => Dialect::Sqlite,
+            #[cfg(feature = "cluster")]
+            Self::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    pub(crate) fn sqlite(&self) -> Option<&SqlitePool> {
+        match self {
+            Self::Sqlite(pool) => Some(pool),
+            #[cfg(feature = "cluster")]
+            Self::Postgres(_) => None,
+        }
+    }
+
+    /// For code that may also be called within a transaction.
+    pub(crate) fn connection(&self) -> Connection {
+        Connection::Pool(self.clone())
+    }
+
+    pub(crate) fn begin<'a>(&'a self, access: Access<'a>) -> BoxFuture<'a, Result<Transaction>> {
+        Box::pin(async move {
+            Ok(Transaction(match self {
+                Self::Sqlite(pool) => Connection::Sqlite(sqlite::begin(pool, access).await?),
+                #[cfg(feature = "cluster")]
+                Self::Postgres(pool) => Connection::Postgres(pool.begin(access).await?),
+            }))
+        })
+    }
+
+    pub(crate) async fn close(&self) {
+        match self {
+            Self::Sqlite(pool) => pool.close().await,
+            #[cfg(feature = "cluster")]
+            Self::Postgres(pool) => pool.close().await,
+        }
+    }
+
+    async fn run(&self, statement: Statement) -> Result<Output> {
+        match self {
+            Self::Sqlite(pool) => sqlite::run(&mut *pool.acquire().await?, statement).await,
+            #[cfg(feature = "cluster")]
+            Self::Postgres(pool) => pool.run(&statement).await,
+        }
+    }
+}
+
+impl Connection {
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self {
+            Self::Pool(pool) => pool.dialect(),
+            Self::Sqlite(_) => Dialect::Sqlite,
+            #[cfg(feature = "cluster")]
+            Self::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    async fn run(&mut self, statement: Statement) -> Result<Output> {
+        match self {
+            Self::Pool(pool) => pool.run(statement).await,
+            Self::Sqlite(transaction) => sqlite::run(transaction, statement).await,
+            #[cfg(feature = "cluster")]
+            Self::Postgres(session) => session.run(&statement).await,
+        }
+    }
+}
+
+impl Transaction {
+    pub(crate) fn commit(self) -> BoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            match self.0 {
+                Connection::Pool(_) => Ok(()),
+                Connection::Sqlite(transaction) => Ok(transaction.commit().await?),
+                #[cfg(feature = "cluster")]
+                Connection::Postgres(session) => session.commit().await,
+            }
+        })
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.0
+    }
+}
+
+impl DerefMut for Transaction {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.0
+    }
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Error> for StoreError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unavailable(cause) => Self::Unavailable { service: "PostgreSQL", cause },
+            Error::Failed(sqlx::Error::Database(it))
+                if it.code().as_deref() == Some(OVER_A_LIMIT) =>
+            {
+                let cause = "a name, path or address is too long for the cluster's database".into();
+                Self::Invalid { cause, fix: "Keep it under 2,000 bytes.".into() }
+            }
+            Error::Failed(error) => Self::Database(error),
+        }
+    }
+}

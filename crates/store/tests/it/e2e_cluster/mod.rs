@@ -1,0 +1,5 @@
+//! What only PostgreSQL has: its dialect, its start and its outages.
+
+mod outages;
+mod starting;
+mod statements;
