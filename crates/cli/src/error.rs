@@ -81,7 +81,13 @@ impl From<StoreError> for CliError {
 
 impl From<EngineError> for CliError {
     fn from(error: EngineError) -> Self {
-        Self { exit: Exit::Failed, message: error.to_string(), help: error.help() }
+        let exit = match error {
+            EngineError::Config(_) | EngineError::NotACluster | EngineError::NotBuiltForCluster => {
+                Exit::Usage
+            }
+            _ => Exit::Failed,
+        };
+        Self { exit, message: error.to_string(), help: error.help() }
     }
 }
 

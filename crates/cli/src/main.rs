@@ -8,6 +8,7 @@ mod driver;
 mod error;
 mod output;
 mod reporter;
+mod serving;
 mod signals;
 mod stage;
 mod terminal;

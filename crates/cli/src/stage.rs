@@ -18,7 +18,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Client;
-use crate::commands::serve::{listen, widen_limits};
+use crate::serving::{listen, widen_limits};
 use crate::error::CliError;
 
 pub(crate) struct StageOptions {

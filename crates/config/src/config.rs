@@ -127,7 +127,8 @@ impl Config {
         let oidc = self.server().oidc.as_ref().and_then(|it| it.client_secret_env.as_deref());
         let tokens = tokens.chain(oidc);
         let trackers = self.server_tables.trackers.iter().flat_map(|it| it.secret_vars());
-        let services = forges.chain(trackers);
+        let cluster = self.cluster().into_iter().flat_map(crate::ClusterSettings::secret_vars);
+        let services = forges.chain(trackers).chain(cluster);
         let names: BTreeSet<_> =
             keys.chain(tokens).chain(services).chain(OWN_SECRET_VARS).collect();
         names.into_iter().map(str::to_owned).collect()

@@ -25,6 +25,8 @@ pub enum ConfigError {
     AmbiguousModel { name: String, candidates: Vec<String> },
     #[error("provider `{provider}` needs the variable {variable}, which is not set")]
     MissingVariable { provider: String, variable: String },
+    #[error("[cluster] needs the variable {variable}, which is not set")]
+    MissingClusterVariable { variable: String, holds: &'static str },
     #[error("the variable {variable} {cause}")]
     InvalidVariable { variable: String, cause: String },
     #[error("cannot open the workspace {}: {cause}", folder.display())]
@@ -93,6 +95,7 @@ impl ConfigError {
             Self::MissingVariable { variable, .. } => {
                 format!("Run `export {variable}=...`, or choose another model with --model.")
             }
+            Self::MissingClusterVariable { holds, .. } => format!("Set it to {holds}."),
             Self::InvalidVariable { variable, .. } => format!("Correct or unset {variable}."),
             Self::NoWorkspace { .. } => "Name a folder that exists and that you can read.".into(),
             Self::NoTeamFolder { .. } => "Create it, or correct `team_dir` in config.toml.".into(),

@@ -63,10 +63,10 @@ pub use sandbox::{ReadBoundary, SandboxKind, SandboxPolicy};
 pub use scripts::Script;
 pub use secret::Secret;
 pub use server::{
-    AutomationSettings, DiskChoice, ForgeSettings, GitCredential, GitHubApp, GitHubSettings,
-    ImageBuilder, ImageSettings, ImageUse, Inline, LogFormat, MachineSettings, OidcSettings,
-    Resources, SANDBOX_HOME, ServerSettings, SlackSettings, TrackerSettings, VmSettings,
-    is_image_name,
+    AutomationSettings, ClusterSecrets, ClusterSettings, DEFAULT_POOL, DiskChoice, ForgeSettings,
+    GitCredential, GitHubApp, GitHubSettings, ImageBuilder, ImageSettings, ImageUse, Inline,
+    LogFormat, MachineSettings, OidcSettings, Resources, SANDBOX_HOME, ServerSettings,
+    SlackSettings, TrackerSettings, VmSettings, check_pool_name, is_image_name,
 };
 pub use settings::Settings;
 pub use source::{decode_text, read_text_file};

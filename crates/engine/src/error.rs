@@ -19,6 +19,14 @@ pub enum EngineError {
     HomeInUse(PathBuf),
     #[error("cannot lock {}: {cause}", path.display())]
     Lock { path: PathBuf, cause: io::Error },
+    #[error("cannot use Temporal at {url}: {cause}")]
+    Temporal { url: String, cause: String },
+    #[error(transparent)]
+    Config(#[from] drover_config::ConfigError),
+    #[error("config.toml has no [cluster] table")]
+    NotACluster,
+    #[error("this build of Drover cannot be part of a cluster")]
+    NotBuiltForCluster,
     #[error("{0}")]
     Internal(String),
 }
@@ -27,6 +35,12 @@ impl EngineError {
     pub fn help(&self) -> Option<String> {
         let help = match self {
             Self::Store(error) => return error.help(),
+            Self::Config(error) => return error.help(),
+            Self::Temporal { .. } => {
+                "Check `temporal_url` and `temporal_namespace` under [cluster] in config.toml."
+            }
+            Self::NotACluster => "Add one. On a single machine, `drover serve` does all the work.",
+            Self::NotBuiltForCluster => "Install it again, with `--features cluster`.",
             Self::QueueFull => "Try again when some have started.",
             Self::HomeInUse(_) => "Stop that server, or give this one another DROVER_HOME.",
             Self::Lock { .. } => "Set DROVER_HOME to a folder that you can write to.",

@@ -13,7 +13,7 @@ const KEPT_OUTPUTS: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    /// The latest event that this process has stored, or 0.
+    /// The latest event that this process knows of, or 0.
     pub seq: u64,
     pub draft: Draft,
     /// The last few pieces that commands have printed.
@@ -33,14 +33,14 @@ pub struct Draft {
 
 #[derive(Clone, Debug)]
 pub struct Output {
-    /// From 1, without gaps.
+    /// From 1. A gap stands for pieces that were not kept.
     pub number: u64,
     pub call_id: CallId,
     pub text: String,
 }
 
 #[derive(Default)]
-pub(crate) struct Feeds(Mutex<HashMap<AgentId, watch::Sender<Progress>>>);
+pub(crate) struct Feeds(pub(crate) Mutex<HashMap<AgentId, watch::Sender<Progress>>>);
 
 impl Feeds {
     pub(crate) fn of(&self, agent: &AgentId) -> watch::Sender<Progress> {
@@ -88,17 +88,18 @@ impl Progress {
                 self.draft = Draft { after_seq, tries: tries + 1, ..Draft::default() };
             }
             Delta::CallOutput { call_id, text } => {
-                let number = self.output.back().map_or(1, |last| last.number + 1);
-                self.output.push_back(Output {
-                    number,
-                    call_id: call_id.clone(),
-                    text: text.clone(),
-                });
-                if self.output.len() > KEPT_OUTPUTS {
-                    self.output.pop_front();
-                }
+                self.add_output(0, call_id.clone(), text.clone());
             }
         }
         true
+    }
+
+    /// After `skipped` pieces that this process never had.
+    pub(crate) fn add_output(&mut self, skipped: u64, call_id: CallId, text: String) {
+        let number = self.output.back().map_or(0, |last| last.number) + skipped + 1;
+        self.output.push_back(Output { number, call_id, text });
+        if self.output.len() > KEPT_OUTPUTS {
+            self.output.pop_front();
+        }
     }
 }

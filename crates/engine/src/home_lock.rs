@@ -1,6 +1,7 @@
-//! One server at a time: two would each take the other's runs for abandoned.
+//! One server or worker to a home: two would each take the other's runs and files for abandoned.
 
-use std::fs::{File, TryLockError};
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
 use std::time::Duration;
 
 use drover_config::Home;
@@ -19,6 +20,8 @@ impl HomeLock {
     pub async fn take(home: &Home) -> Result<Self, EngineError> {
         let path = home.data_dir().join("server.lock");
         let fault = |cause| EngineError::Lock { path: path.clone(), cause };
+        // Beside a shared store, nothing else has made it.
+        DirBuilder::new().recursive(true).mode(0o700).create(home.data_dir()).map_err(fault)?;
         let file = File::options().create(true).append(true).open(&path).map_err(fault)?;
         for _ in 0..TRIES {
             match file.try_lock() {

@@ -12,12 +12,11 @@ const TICK: Duration = Duration::from_secs(1);
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
 
 /// Ends with the engine. Packing can take minutes, so it has a loop of its own.
-pub(crate) async fn run(shared: Weak<Shared>) {
+pub(crate) async fn tidy(shared: Weak<Shared>) {
     let ticks = async {
         while let Some(engine) = shared.upgrade().map(Engine) {
             engine.0.feeds.forget_unused();
             engine.0.turns.forget_unused();
-            report("expire approvals", expire_questions(&engine).await);
             drop(engine);
             tokio::time::sleep(TICK).await;
         }
@@ -25,18 +24,42 @@ pub(crate) async fn run(shared: Weak<Shared>) {
     let sweeps = async {
         while let Some(engine) = shared.upgrade().map(Engine) {
             engine.0.reserve.replenish();
-            report("delete old data", delete_old(&engine).await);
             let collected = engine.workspaces().collect().await;
             for error in collected.map_or_else(|error| vec![error], |collected| collected.errors) {
                 tracing::error!(%error, "cannot pack away or collect a workspace");
             }
-            let settings = engine.config().server();
-            let shortest = settings.snapshot_after.min(settings.retention.unwrap_or(Duration::MAX));
+            let pause = sweep_pause(&engine);
             drop(engine);
-            tokio::time::sleep((shortest / 4).clamp(TICK, LONGEST_SWEEP_PAUSE)).await;
+            tokio::time::sleep(pause).await;
         }
     };
     tokio::join!(ticks, sweeps);
+}
+
+/// The part that one process does for all.
+pub(crate) async fn expire(shared: Weak<Shared>) {
+    let ticks = async {
+        while let Some(engine) = shared.upgrade().map(Engine) {
+            report("expire approvals", expire_questions(&engine).await);
+            drop(engine);
+            tokio::time::sleep(TICK).await;
+        }
+    };
+    let sweeps = async {
+        while let Some(engine) = shared.upgrade().map(Engine) {
+            report("delete old data", delete_old(&engine).await);
+            let pause = sweep_pause(&engine);
+            drop(engine);
+            tokio::time::sleep(pause).await;
+        }
+    };
+    tokio::join!(ticks, sweeps);
+}
+
+fn sweep_pause(engine: &Engine) -> Duration {
+    let settings = engine.config().server();
+    let shortest = settings.snapshot_after.min(settings.retention.unwrap_or(Duration::MAX));
+    (shortest / 4).clamp(TICK, LONGEST_SWEEP_PAUSE)
 }
 
 async fn expire_questions(engine: &Engine) -> Result<(), EngineError> {
@@ -68,7 +91,7 @@ fn ago(span: Duration) -> Timestamp {
     Timestamp::now().checked_sub(span).unwrap_or(Timestamp::UNIX_EPOCH)
 }
 
-fn report<T>(task: &str, result: Result<T, impl std::fmt::Display>) {
+pub(crate) fn report<T>(task: &str, result: Result<T, impl std::fmt::Display>) {
     if let Err(error) = result {
         tracing::error!(%error, "cannot {task}");
     }

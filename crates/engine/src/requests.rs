@@ -3,12 +3,12 @@
 use drover_protocol::{AgentId, ApprovalId, Decider, Decision, RunId, UserId};
 use drover_runner::RunError;
 use drover_store::{
-    AgentRecord, ApprovalRecord, Cloud, NewCloudAgent, NewRun, NewSteer, RunRecord, RunStatus,
-    Runnable, Steer, StoreError,
+    AgentRecord, ApprovalRecord, Cloud, EngineSignal, Errand, NewCloudAgent, NewRun, NewSteer,
+    RunRecord, RunStatus, Runnable, Signal, Steer, StoreError,
 };
 
 use crate::engine::STOP_PATIENCE;
-use crate::{Engine, EngineError, lock};
+use crate::{Engine, EngineError, Role, lock};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Steered {
@@ -25,11 +25,11 @@ impl Engine {
         mut run: NewRun,
     ) -> Result<RunRecord, EngineError> {
         self.detached(async move |engine| {
-            engine.check_room(agent.owner)?;
+            engine.check_room(agent.owner).await?;
             engine.0.runner.admit_agent(&mut agent, &mut run).await?;
             let (owner, bot) = (agent.owner, agent.bot.clone());
             let run = engine.store().create_cloud_agent(agent, run).await?;
-            Ok(engine.schedule(run, owner, bot))
+            Ok(engine.schedule(run, owner, bot).await)
         })
         .await
     }
@@ -38,12 +38,12 @@ impl Engine {
         let id = id.clone();
         self.detached(async move |engine| {
             let (agent, cloud) = engine.cloud_agent(&id).await?;
-            engine.check_room(cloud.owner)?;
+            engine.check_room(cloud.owner).await?;
             run.options.model.get_or_insert(agent.model);
             engine.0.runner.admit_run(cloud.owner, &cloud.spec, &mut run).await?;
             let _turn = engine.0.turns.take(&id).await;
             let run = engine.store().queue_run(&id, run).await?;
-            Ok(engine.schedule(run, cloud.owner, cloud.bot))
+            Ok(engine.schedule(run, cloud.owner, cloud.bot).await)
         })
         .await
     }
@@ -54,22 +54,26 @@ impl Engine {
             let _turn = engine.0.turns.take(&id).await;
             let (agent, cloud) = engine.cloud_agent(&id).await?;
             if agent.status.has_ended() {
-                engine.check_room(cloud.owner)?;
+                engine.check_room(cloud.owner).await?;
             }
             engine.0.runner.admit_message(cloud.owner, &cloud.spec, &mut steer.message).await?;
             let run = match engine.store().add_steer(&id, &steer).await? {
                 Steer::For(run) => run,
                 Steer::Queued(run) => {
-                    let run = engine.schedule(*run, cloud.owner, cloud.bot);
+                    let run = engine.schedule(*run, cloud.owner, cloud.bot).await;
                     return Ok(Steered::Queued(Some(run.id)));
                 }
             };
-            // A run with no attempt going finds the message in the store.
+            // The message is stored, so an error now would only have it sent again.
             let live = lock(&engine.0.schedule).live_run(&id, &run);
-            if live.and_then(|live| live.steering).is_none_or(|it| it.send(steer.message).is_ok()) {
+            let is_taken = match live {
+                Some(live) => engine.pass_on_steers(&live).await.ok(),
+                None => engine.ask_worker(&id, Errand::Steer(run.clone())).await,
+            };
+            // A run with no attempt going finds the message in the store.
+            if is_taken.unwrap_or(true) {
                 return Ok(Steered::Taken(run));
             }
-            // The message is stored, so an error now would only have it sent again.
             if let Some(key) = &steer.request_key
                 && let Err(error) = engine.store().amend_receipt(key).await
             {
@@ -97,6 +101,7 @@ impl Engine {
 
     /// Acts on a request to cancel that is in the store, without waiting for the run's end.
     pub async fn interrupt(&self, agent: &AgentId, run: &RunId) -> Result<(), EngineError> {
+        self.store().tell_others(EngineSignal::Look(agent.clone()));
         let live = lock(&self.0.schedule).live_run(agent, run);
         match live {
             Some(live) => live.cancel.cancel(),
@@ -106,9 +111,12 @@ impl Engine {
     }
 
     /// How many more of the user's runs may wait.
-    pub fn room_for(&self, owner: UserId) -> usize {
-        let waiting = lock(&self.0.schedule).waiting(Some(owner));
-        self.config().server().max_queued_runs.saturating_sub(waiting)
+    pub async fn room_for(&self, owner: UserId) -> Result<usize, EngineError> {
+        let waiting = match self.role() {
+            Role::Alone => lock(&self.0.schedule).waiting(Some(owner)),
+            Role::Front | Role::Worker => self.store().load(Some(owner), None).await?.queued,
+        };
+        Ok(self.config().server().max_queued_runs.saturating_sub(waiting))
     }
 
     /// An archived agent takes no more work. Its active run is cancelled.
@@ -121,7 +129,7 @@ impl Engine {
                 engine.stop(&id, &agent.latest_run_id).await?;
                 engine.stop_lingering(&id).await;
             }
-            engine.0.feeds.poke(&id, 0);
+            engine.poke(&id, 0);
             Ok(())
         })
         .await
@@ -145,10 +153,17 @@ impl Engine {
             engine.stop_lingering(&id).await;
             // The files go first: without the row, nothing would lead to them.
             let removed = engine.workspaces().remove(&id).await;
-            removed.map_err(|error| EngineError::Internal(error.to_string()))?;
+            removed.map_err(|error| match error.is_unavailable() {
+                true => {
+                    let cause = error.to_string();
+                    StoreError::Unavailable { service: "the object store", cause }.into()
+                }
+                false => EngineError::Internal(error.to_string()),
+            })?;
             engine.store().delete_agent(&id).await?;
             lock(&engine.0.unrecorded).remove(&id);
             engine.0.feeds.poke(&id, 0);
+            engine.store().signal(Signal::AgentDeleted(id));
             Ok(())
         })
         .await
@@ -209,16 +224,17 @@ impl Engine {
         tokio::time::timeout(STOP_PATIENCE, ended).await.unwrap_or(Ok(true))
     }
 
-    fn schedule(&self, run: RunRecord, owner: UserId, bot: Option<String>) -> RunRecord {
-        let (agent_id, run_id) = (run.agent_id.clone(), run.id.clone());
-        self.0.feeds.poke(&agent_id, run.first_seq);
-        lock(&self.0.schedule).offer(Runnable { agent_id, run_id, owner, bot, cancelled: false });
-        self.dispatch();
+    async fn schedule(&self, run: RunRecord, owner: UserId, bot: Option<String>) -> RunRecord {
+        let (agent_id, run_id, since) = (run.agent_id.clone(), run.id.clone(), run.updated_at);
+        self.poke(&agent_id, run.first_seq);
+        let (cancelled, is_running) = (false, false);
+        self.offer(vec![Runnable { agent_id, run_id, owner, bot, cancelled, is_running, since }])
+            .await;
         run
     }
 
-    fn check_room(&self, owner: UserId) -> Result<(), EngineError> {
-        (self.room_for(owner) > 0).then_some(()).ok_or(EngineError::QueueFull)
+    async fn check_room(&self, owner: UserId) -> Result<(), EngineError> {
+        (self.room_for(owner).await? > 0).then_some(()).ok_or(EngineError::QueueFull)
     }
 
     async fn cloud_agent(&self, id: &AgentId) -> Result<(AgentRecord, Cloud), EngineError> {

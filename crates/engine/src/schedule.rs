@@ -2,6 +2,7 @@
 //! first, so one user's backlog cannot hold up another's single run.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
 
 use drover_protocol::{AgentId, RunId, UserId};
 use drover_runner::Steering;
@@ -26,8 +27,9 @@ pub(crate) struct Live {
     pub(crate) cancel: CancellationToken,
     pub(crate) suspend: CancellationToken,
     pub(crate) done: CancellationToken,
-    /// Set once it holds the messages that were stored before it began.
-    pub(crate) steering: Option<Steering>,
+    pub(crate) steering: Steering,
+    /// The positions of the stored messages that `steering` has been given.
+    pub(crate) steered: Arc<Mutex<HashSet<i64>>>,
 }
 
 impl Schedule {
@@ -71,9 +73,14 @@ impl Schedule {
         let (_, run) = self.waiting.get_mut(&owner)?.remove(index)?;
         self.waiting.retain(|_, queue| !queue.is_empty());
 
+        Some(self.make_live(run))
+    }
+
+    pub(crate) fn make_live(&mut self, run: Runnable) -> Live {
         let [cancel, suspend, done] = [(); 3].map(|()| CancellationToken::new());
-        let live = Live { run, cancel, suspend, done, steering: None };
+        let (steering, steered) = Default::default();
+        let live = Live { run, cancel, suspend, done, steering, steered };
         self.live.insert(live.run.agent_id.clone(), live.clone());
-        Some(live)
+        live
     }
 }

@@ -91,7 +91,7 @@ impl Opening {
     ) -> Result<(Lease, Vec<Event>, Conversation), RunError> {
         let (lease, events) = match self.interrupted().cloned() {
             Some(run) if self.prompt.is_none() => {
-                store.resume_run(&run.id, &self.options, events).await?
+                store.resume_run(&run.id, run.attempts, &self.options, events).await?
             }
             interrupted => {
                 if let Some(run) = interrupted {
@@ -148,7 +148,7 @@ pub(crate) async fn close(
 ) -> Result<Vec<Event>, RunError> {
     let mut ending = conversation.abandon_calls();
     ending.push(EventBody::RunEnded { outcome });
-    let (_, events) = store.resume_run(&run.id, &run.options, ending).await?;
+    let (_, events) = store.resume_run(&run.id, run.attempts, &run.options, ending).await?;
     events.iter().for_each(|event| conversation.apply(event));
     Ok(events)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_bot::Hosts;
 use drover_config::{Config, Home};
-use drover_store::Store;
+use drover_store::{Shared, Store};
 
 use crate::models::Catalogue;
 use crate::{Attendant, RunError, RunReport, RunRequest, folders};
@@ -20,11 +20,21 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// On the home's own database, whatever `[cluster]` says.
     pub async fn open(home: Home, config: Config) -> Result<Self, RunError> {
         let store = Store::open(home.data_dir()).await?;
+        Ok(Self::on(store, home, config))
+    }
+
+    pub async fn open_server(home: Home, config: Config) -> Result<Self, RunError> {
+        let store = server_store(&home, &config).await?;
+        Ok(Self::on(store, home, config))
+    }
+
+    fn on(store: Store, home: Home, config: Config) -> Self {
         let config = Arc::new(config);
-        let hosts = Hosts::new(home.data_dir(), Arc::clone(&config));
-        Ok(Self { home, config, store, hosts, catalogue: Catalogue::default(), address: None })
+        let hosts = Hosts::new(home.data_dir(), Arc::clone(&config)).logging_to(&store);
+        Self { home, config, store, hosts, catalogue: Catalogue::default(), address: None }
     }
 
     /// Where its server listens. That goes into links, unless `public_url` is set.
@@ -69,4 +79,22 @@ impl Runner {
     ) -> Result<RunReport, RunError> {
         self.run_from(None, request, attendant).await
     }
+}
+
+/// The cluster's store if there is a `[cluster]` table, and else the home's.
+pub async fn server_store(home: &Home, config: &Config) -> Result<Store, RunError> {
+    Ok(Store::of_server(home.data_dir(), shared_settings(config)?.as_ref()).await?)
+}
+
+/// `None` on one machine.
+pub fn shared_settings(config: &Config) -> Result<Option<Shared>, RunError> {
+    let Some(cluster) = config.cluster() else { return Ok(None) };
+    let secrets = cluster.secrets(config)?;
+    Ok(Some(Shared {
+        database_url: secrets.database_url.expose().to_owned(),
+        connections: cluster.database_connections,
+        secret_key: secrets.secret_key.expose().to_owned(),
+        storage_url: cluster.storage_url.clone(),
+        storage_endpoint: cluster.storage_endpoint.clone(),
+    }))
 }

@@ -93,7 +93,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     }
     let episodes = episodes(&client, &name, &args).await?;
 
-    super::serve::widen_limits();
+    crate::serving::widen_limits();
     let signals = Signals::listen()?;
     let mut tally = Tally { cost_then_usd: Some(0.0), cost_now_usd: Some(0.0), ..Tally::default() };
     let mut results = Vec::new();

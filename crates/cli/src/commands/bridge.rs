@@ -13,7 +13,7 @@ use drover_runner::Runner;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::serve::{listen, widen_limits};
+use crate::serving::{listen, widen_limits};
 use crate::client::variable;
 use crate::error::{CliError, Exit, delivered};
 use crate::signals::Signals;

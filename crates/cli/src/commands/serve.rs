@@ -1,29 +1,21 @@
-//! `drover serve`: cloud agents behind an HTTP API.
+//! `drover serve`: cloud agents behind an HTTP API, alone or as a cluster's front.
 
-use std::io::{self, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use drover_automation::Automations;
 use drover_bot::{Registry, Saved};
-use drover_config::LogFormat;
-use drover_engine::{Engine, HomeLock};
+use drover_engine::Engine;
 use drover_runner::Runner;
 use drover_server::Server;
 use drover_store::Store;
 use drover_workspace::Workspaces;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::error::{CliError, Exit, delivered};
+use crate::error::{CliError, Exit};
+use crate::serving::{self, announce, parse_address};
 use crate::signals::Signals;
 
-const BACKLOG: u32 = 4096;
 const SHORTEST_GOOD_KEY: usize = 16;
 
 #[derive(clap::Args)]
@@ -38,43 +30,24 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
-    let home = drover_config::Home::from_env()?;
-    let config = drover_config::Config::load(&home)?;
-    start_logging(config.server().log_format)?;
-    for warning in config.warnings().iter().chain(&config.server_warnings()) {
-        tracing::warn!("{warning}");
-    }
+    let (home, config) = serving::load()?;
     let signals = Signals::listen()?;
-    widen_limits();
-
-    let wanted = args.listen.unwrap_or(config.server().listen);
-    let (listener, address) = listen(wanted).map_err(|cause| {
-        let message = format!("cannot listen on {wanted}: {cause}");
-        CliError::failed(message, "Choose another address with --listen.")
-    })?;
+    let (listener, address) = serving::bind(args.listen.unwrap_or(config.server().listen))?;
     if !address.ip().is_loopback() {
         tracing::warn!(
             "{address} is not loopback, and keys cross it in the clear without a TLS proxy"
         );
     }
+    let is_front = config.cluster().is_some();
+    serving::check_sandbox(&config, !is_front).await?;
 
-    let resources: Vec<_> = config.environments().iter().map(|it| it.resources).collect();
-    for warning in drover_sandbox::check_server(&resources).await? {
-        tracing::warn!("{warning}");
-    }
-    for environment in config.environments() {
-        let checked = environment.vm.as_ref().map_or(Ok(None), drover_sandbox::check_vm);
-        if let Some(warning) = checked.unwrap_or_else(|error| Some(error.to_string())) {
-            tracing::warn!(environment = environment.name, "{warning}");
-        }
-    }
-    drover_sandbox::expect_many()?;
-
-    let runner = Arc::new(Runner::open(home, config).await?.served_at(address));
-    let home_lock = HomeLock::take(runner.home()).await?;
+    let (runner, home_lock) = serving::open(home, config, address).await?;
     make_first_key(runner.store()).await?;
     serve_folders(&runner, &args.bots).await?;
-    let engine = Engine::start(Arc::clone(&runner), home_lock).await?;
+    let engine = match is_front {
+        true => Engine::front(Arc::clone(&runner), home_lock).await?,
+        false => Engine::start(Arc::clone(&runner), home_lock).await?,
+    };
     let automations = Automations::start(engine.clone()).await?;
     let server = Server::new(engine, automations, address)?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "ready");
@@ -127,52 +100,4 @@ async fn serve_folders(runner: &Runner, dirs: &[PathBuf]) -> Result<(), CliError
         }
     }
     Ok(())
-}
-
-pub(super) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    match text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>() {
-        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
-        Err(_) => text.parse().map_err(|_| "write it as 127.0.0.1:7433, [::1]:7433 or 7433"),
-    }
-}
-
-pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    let address = socket.local_addr()?;
-    Ok((socket.listen(BACKLOG)?, address))
-}
-
-/// On stdout, apart from the log.
-fn announce(line: &str) -> Result<(), CliError> {
-    delivered(writeln!(io::stdout(), "{line}"))
-}
-
-fn start_logging(format: LogFormat) -> Result<(), CliError> {
-    let level = std::env::var("DROVER_LOG").ok().filter(|level| !level.is_empty());
-    let level = level.map_or(Ok(Level::INFO), |level| level.parse()).map_err(|_| {
-        CliError::usage("DROVER_LOG is not a level", "Set it to error, warn, info or debug.")
-    })?;
-    // Libraries' lines may hold addresses, headers and queries.
-    let log = tracing_subscriber::registry().with(Targets::new().with_target("drover", level));
-    // Reporting that stderr is full would panic.
-    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
-    let lines = lines.with_writer(io::stderr).with_target(false);
-    match format {
-        LogFormat::Text => log.with(lines).init(),
-        LogFormat::Json => log.with(lines.json().flatten_event(true).with_span_list(false)).init(),
-    }
-    Ok(())
-}
-
-pub(crate) fn widen_limits() {
-    // Each run and each stream holds descriptors. Some systems refuse their own hard limit.
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = [maximum.unwrap_or(u64::MAX).min(1 << 20), 10_240].into_iter();
-    let _ = wanted
-        .filter(|&soft| current.is_some_and(|current| current < soft))
-        .any(|soft| setrlimit(Resource::Nofile, Rlimit { current: Some(soft), maximum }).is_ok());
-    // With a handler, a write past the limit on file size fails instead of ending the process.
-    let _ = signal(SignalKind::from_raw(signal_hook::consts::SIGXFSZ));
 }

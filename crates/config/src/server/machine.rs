@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use drover_protocol::RepoSpec;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageSettings, Reading, VmSettings};
+use super::{ImageSettings, Reading, VmSettings, check_pool_name};
 use crate::error::Fault;
 use crate::network::NetworkTable;
 use crate::section::{Section, wrong_value};
@@ -34,6 +34,8 @@ pub struct MachineSettings {
     /// Set if each sandbox is in a VM.
     pub vm: Option<VmSettings>,
     pub images: ImageSettings,
+    /// The workers of a cluster that run its agents. One machine runs them all.
+    pub pool: Option<String>,
     pub(crate) network: NetworkTable,
 }
 
@@ -104,6 +106,7 @@ impl MachineSettings {
             resources: Resources::default(),
             vm: None,
             images: ImageSettings::default(),
+            pool: None,
             network: network.clone(),
         }
     }
@@ -131,6 +134,7 @@ impl MachineSettings {
             toolchains: reading.folders(&mut table, "toolchains")?,
             disk: table.take("disk", r#""ordinary" or "fast""#)?.unwrap_or_default(),
             resources: Resources::read(&mut table)?,
+            pool: table.take_checked("pool", "the name of a pool of workers", pool)?,
             ..Self::plain(name, network)
         };
         read.vm = VmSettings::read(&mut table, reading)?;
@@ -164,6 +168,11 @@ impl Resources {
             disk_bytes: bytes("disk_limit")?.unwrap_or(usual.disk_bytes),
         })
     }
+}
+
+fn pool(name: String) -> Result<String, Fault> {
+    check_pool_name(&name).map_err(|fix| Fault::new("is not a name that a pool can have", fix))?;
+    Ok(name)
 }
 
 fn room(text: String) -> Result<u64, Fault> {

@@ -1,18 +1,21 @@
 //! What only a server reads: its tables of `config.toml`, and its view of a run's project files.
 
 mod automations;
+mod cluster;
 mod forge;
 mod forges;
 mod github;
 mod inline;
 mod machine;
 mod oidc;
+mod pool;
 mod slack;
 mod systems;
 mod table;
 mod trackers;
 
 pub use automations::AutomationSettings;
+pub use cluster::{ClusterSecrets, ClusterSettings};
 pub use forge::ForgeSettings;
 pub(crate) use forges::Forges;
 pub use forges::GitCredential;
@@ -20,6 +23,7 @@ pub use github::{GitHubApp, GitHubSettings};
 pub use inline::Inline;
 pub use machine::{DiskChoice, MachineSettings, Resources};
 pub use oidc::OidcSettings;
+pub use pool::{DEFAULT_POOL, check_pool_name};
 pub use slack::SlackSettings;
 pub use systems::{ImageBuilder, ImageSettings, ImageUse, VmSettings, is_image_name};
 pub use table::{LogFormat, ServerSettings};
@@ -40,6 +44,7 @@ const DEFAULT_ENVIRONMENT: &str = "default";
 pub(crate) struct ServerTables {
     pub server: ServerSettings,
     automations: AutomationSettings,
+    cluster: Option<ClusterSettings>,
     environments: Vec<MachineSettings>,
     pub forges: Forges,
     pub trackers: Vec<TrackerSettings>,
@@ -86,6 +91,7 @@ impl ServerTables {
         let automations = root.take_table("automations")?;
         let automations = automations.map(|table| AutomationSettings::read(table, reading));
         let automations = automations.transpose()?.unwrap_or_default();
+        let cluster = root.take_table("cluster")?.map(|it| ClusterSettings::read(it, reading));
         let mut environments = Vec::new();
         for (name, table) in root.take_named_tables("environments")? {
             environments.push(MachineSettings::read(name, table, network, reading)?);
@@ -97,6 +103,7 @@ impl ServerTables {
         Ok(Self {
             server,
             automations,
+            cluster: cluster.transpose()?,
             environments,
             forges: Forges::read(root, reading)?,
             trackers,
@@ -111,6 +118,11 @@ impl Config {
 
     pub fn automations(&self) -> &AutomationSettings {
         &self.server_tables().automations
+    }
+
+    /// `None` on one machine.
+    pub fn cluster(&self) -> Option<&ClusterSettings> {
+        self.server_tables().cluster.as_ref()
     }
 
     /// With no name it is `default`, which always exists.

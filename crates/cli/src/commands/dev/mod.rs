@@ -10,7 +10,7 @@ use drover_automation::Mode;
 use drover_bot::{project_folder, stamp};
 use tokio::sync::mpsc;
 
-use super::serve::parse_address;
+use crate::serving::parse_address;
 use crate::error::{CliError, Exit, delivered};
 use crate::reporter::Reporter;
 use crate::signals::Signals;

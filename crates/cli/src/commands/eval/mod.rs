@@ -109,7 +109,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         return display.list(&cases).map(|()| Exit::Done);
     }
 
-    super::serve::widen_limits();
+    crate::serving::widen_limits();
     let options = Options {
         timeout: args.timeout.or(args.timeout_ms).map(Duration::from_millis),
         max_concurrency: args.max_concurrency.map(usize::from),

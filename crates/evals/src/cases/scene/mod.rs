@@ -153,7 +153,7 @@ impl Scene {
         }
         self.stage.stop().await;
         let mut findings = std::mem::take(&mut *lock(&self.findings));
-        findings.spend = self.stage.engine.stats().spend;
+        findings.spend = self.stage.engine.spend();
         let log = self.stage.runner.hosts().log(&self.stage.bot).after(0);
         findings.logs = log.into_iter().map(|line| line.text).collect();
         if is_whole && findings.stop.is_none() {
