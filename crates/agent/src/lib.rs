@@ -39,14 +39,14 @@ pub use halt::Halt;
 pub use harness::{Harness, Latitude, Models, Notices, Provision};
 pub use journal::{Journal, Log, LogError};
 pub use mcp::{
-    Cipher, CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, Logins,
+    CustomTool, CustomTools, Elicitation, Elicited, Field, FieldKind, Login, LoginStore, Logins,
     McpError, McpServers, Offer, Restraint, ToolHost,
 };
 pub use meter::{Meter, Reservation};
 pub use sandboxes::{Place, Sandboxes};
 pub use steering::Steering;
 pub use tool::{Action, CallContext, McpPeer, Tool, ToolError, ToolSource};
-pub use tools::Builtin;
+pub use tools::{Builtin, may_change_files};
 
 /// Whatever these locks guard stays whole if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -40,7 +40,7 @@ pub use folder::{private_folder, write_files};
 pub use forges::forge_of_event;
 pub use host::{
     BotLog, Callbacks, Confinement, Content, Failure, Fault, Host, HostError, Hosts, Judgement,
-    Launch, Lease, LogLine, NoCallbacks, Node, ToolCall, ToolOutcome,
+    Launch, Lease, NoCallbacks, Node, ToolCall, ToolOutcome,
 };
 pub use manifest::Manifest;
 pub use problems::{Problem, Problems};

@@ -23,6 +23,9 @@ pub struct CloudSpec {
     pub repos: Vec<RepoSpec>,
     /// The name of a stored environment.
     pub environment: Option<String>,
+    /// The pool of workers that the request asked for, in place of the environment's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
     /// The branch that is pushed, unless `work_on_current_branch` is set.
     pub branch: String,
     pub work_on_current_branch: bool,

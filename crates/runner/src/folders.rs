@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use drover_config::Home;
-use drover_protocol::{AgentId, UserId};
+use drover_protocol::AgentId;
 use sha2::{Digest, Sha256};
 
 const KEEP_TEMP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -27,11 +27,6 @@ pub(crate) fn temp(home: &Home, agent: &AgentId) -> PathBuf {
 /// One for each workspace, so that no repository can poison another's builds.
 pub(crate) fn build_caches(home: &Home, workspace: &Path) -> PathBuf {
     home.cache_dir().join("build").join(name_for(workspace.as_os_str().as_encoded_bytes()))
-}
-
-/// Where a server keeps one user's MCP logins, apart from its operator's.
-pub(crate) fn logins(home: &Home, user: UserId) -> PathBuf {
-    home.data_dir().join("users").join(user.0.to_string())
 }
 
 /// Removes the temp folders of agents that have long been idle. What cannot be removed stays.

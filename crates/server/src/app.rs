@@ -9,7 +9,7 @@ use drover_config::Config;
 use drover_engine::Engine;
 use drover_protocol::{AgentId, Outcome, RunId};
 use drover_sandbox::Courier;
-use drover_store::{AgentRecord, AuditEntry, Cloud, RunRecord, Store, StoreError};
+use drover_store::{AgentRecord, AuditEntry, Cloud, RunRecord, Signal, Store, StoreError};
 use futures_util::future::join_all;
 use ring::hmac;
 use tokio::sync::broadcast;
@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::bots::evals::Runs;
+use crate::changes::Change;
 use crate::error::{ApiError, Code};
-use crate::idempotency::KeysInUse;
 use crate::limits::{OpenStreams, RequestRates};
 use crate::metrics::Requests;
 use crate::{Demo, Playground};
@@ -35,7 +35,6 @@ pub(crate) struct Shared {
     pub signing_key: hmac::Key,
     pub rates: RequestRates,
     pub streams: OpenStreams,
-    pub keys_in_use: KeysInUse,
     pub requests: Requests,
     pub playground: OnceLock<Playground>,
     pub eval_runs: Runs,
@@ -45,13 +44,6 @@ pub(crate) struct Shared {
     pub draining: CancellationToken,
     /// Cancelled when its runs have stopped too.
     pub closing: CancellationToken,
-}
-
-/// A reason for open streams to check that they may go on.
-#[derive(Clone, Debug)]
-pub(crate) enum Change {
-    Keys,
-    Agent(AgentId),
 }
 
 pub(crate) struct CloudAgent {
@@ -88,7 +80,6 @@ impl App {
             signing_key: hmac::Key::new(hmac::HMAC_SHA256, &engine.store().signing_key()?),
             rates: RequestRates::default(),
             streams: OpenStreams::default(),
-            keys_in_use: KeysInUse::default(),
             requests: Requests::default(),
             playground: OnceLock::new(),
             eval_runs: Runs::default(),
@@ -107,6 +98,16 @@ impl App {
 
     pub(crate) fn config(&self) -> &Config {
         self.engine.config()
+    }
+
+    /// Returns once `stop` has completed and the runs of this process have stopped.
+    pub(crate) async fn drain_after(&self, stop: impl Future<Output = ()>) {
+        stop.await;
+        self.draining.cancel();
+        tracing::info!("draining");
+        self.automations.drain();
+        self.engine.drain().await;
+        self.closing.cancel();
     }
 
     /// Another user's agent looks like none at all.
@@ -181,10 +182,10 @@ impl App {
     }
 
     pub(crate) fn keys_changed(&self) {
-        let _ = self.changes.send(Change::Keys);
+        self.store().signal(Signal::Keys);
     }
 
     pub(crate) fn agent_changed(&self, id: &AgentId) {
-        let _ = self.changes.send(Change::Agent(id.clone()));
+        self.store().signal(Signal::AgentChanged(id.clone()));
     }
 }

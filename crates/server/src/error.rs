@@ -11,13 +11,13 @@ use drover_engine::{ControlError, EngineError, LiveError};
 use drover_runner::Rejection;
 use drover_store::{NoteError, StoreError};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// How long a client should wait when nothing says how long the trouble will last.
 pub(crate) const SHORT_WAIT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = ErrorCode)]
 pub(crate) enum Code {
@@ -99,6 +99,9 @@ pub(crate) struct ApiError {
     pub problems: Vec<FieldProblem>,
     #[serde(skip)]
     spent: Option<Spent>,
+    /// Whether it will pass without anybody here doing anything.
+    #[serde(skip)]
+    pub is_outage: bool,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -129,7 +132,8 @@ pub(crate) struct Envelope<'a> {
 
 impl ApiError {
     pub(crate) fn new(code: Code, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), help: None, problems: Vec::new(), spent: None }
+        let (message, problems) = (message.to_string(), Vec::new());
+        Self { code, message, help: None, problems, spent: None, is_outage: false }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -141,6 +145,15 @@ impl ApiError {
         tracing::error!(%cause, "a request failed");
         Self::new(Code::InternalError, "the server failed")
             .with_help("Its log has the cause, under this reply's x-request-id.".to_owned())
+    }
+
+    /// For a service of the cluster that is away. The cause goes to the log alone, as it may name
+    /// that service's address, and strangers get this answer too.
+    pub(crate) fn unavailable(cause: impl Display) -> Self {
+        tracing::warn!(%cause, "a request met an outage");
+        let message = "the server cannot reach its database or another service that it needs";
+        let help = "Try again in a few seconds. Work that was accepted is not lost.".to_owned();
+        Self { is_outage: true, ..Self::new(Code::StorageUnavailable, message).with_help(help) }
     }
 
     #[must_use]
@@ -188,10 +201,12 @@ impl IntoResponse for ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         let code = match &error {
+            _ if error.is_unavailable() => return Self::unavailable(error),
             StoreError::NoSuchAgent(_) => Code::AgentNotFound,
             StoreError::NoSuchRun(_) => Code::RunNotFound,
             StoreError::NoSuchApproval(_) => Code::ApprovalNotFound,
             StoreError::AgentExists(_) => Code::AgentIdConflict,
+            StoreError::RequestKeyUsed => Code::IdempotencyConflict,
             StoreError::AgentBusy(_) => Code::AgentBusy,
             StoreError::AgentArchived(_) => Code::AgentArchived,
             StoreError::BadHistory(_) => Code::ValidationError,
@@ -253,6 +268,7 @@ impl From<EngineError> for ApiError {
             EngineError::Rejected(Rejection::Repository(_)) => Code::RepositoryAccess,
             EngineError::Rejected(Rejection::Branch(_)) => Code::InvalidBranchName,
             EngineError::Rejected(Rejection::Invalid(_)) => Code::ValidationError,
+            EngineError::Temporal { .. } => return Self::unavailable(error),
             EngineError::QueueFull => Code::UsageLimitExceeded,
             EngineError::NotCancellable(_) => Code::RunNotCancellable,
             _ => return Self::internal(error),

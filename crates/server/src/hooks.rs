@@ -85,6 +85,7 @@ fn name_in(headers: &HeaderMap, header: &str) -> Result<Option<String>, ApiError
 impl From<AutomationError> for ApiError {
     fn from(error: AutomationError) -> Self {
         let code = match error {
+            _ if error.is_unavailable() => return Self::unavailable(error),
             AutomationError::Store(error) => return error.into(),
             AutomationError::Registry(error) => return error.into(),
             AutomationError::Engine(error) => return error.into(),

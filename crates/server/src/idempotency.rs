@@ -1,21 +1,15 @@
 //! `Idempotency-Key`: a repeated request gets what came of the first, and starts nothing.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
-
 use axum::extract::{FromRequest, Request};
-use drover_protocol::UserId;
 use drover_store::{Receipt, RequestKey};
 use ring::hmac;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{Mutex as Turnstile, OwnedMutexGuard};
 
 use crate::app::App;
 use crate::auth::Caller;
 use crate::error::{ApiError, Code};
 use crate::extract::{parse_json, read_body};
-use crate::lock;
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -25,19 +19,11 @@ pub(crate) struct Keyed<T>(pub T, pub Idempotency);
 /// The key's name and the request's digest.
 pub(crate) struct Idempotency(Option<(String, String)>);
 
-/// Until it is dropped, other requests with the same key wait.
-#[derive(Default)]
-pub(crate) struct Claim {
-    pub key: Option<RequestKey>,
-    /// Set if this request is a repeat.
-    pub receipt: Option<Receipt>,
-    _turn: Option<OwnedMutexGuard<()>>,
+pub(crate) enum Attempt<T> {
+    First(T),
+    /// What came of the first request with this key.
+    Repeat(Receipt),
 }
-
-#[derive(Default)]
-pub(crate) struct KeysInUse(Mutex<HashMap<UsersKey, Weak<Turnstile<()>>>>);
-
-type UsersKey = (UserId, String);
 
 impl<T: DeserializeOwned> FromRequest<App> for Keyed<T> {
     type Rejection = ApiError;
@@ -84,26 +70,36 @@ fn digest(app: &App, path: &str, body: &[u8]) -> String {
 }
 
 impl Idempotency {
-    pub(crate) async fn claim(self, app: &App, caller: &Caller) -> Result<Claim, ApiError> {
-        let Some((name, digest)) = self.0 else { return Ok(Claim::default()) };
+    /// Does `work`, which must store the key with its change, unless that has been done.
+    ///
+    /// The store takes a key only once. So of requests that come together, at whichever fronts,
+    /// all but one fail, and then find its receipt.
+    pub(crate) async fn once<T, Work>(
+        self,
+        app: &App,
+        caller: &Caller,
+        work: impl FnOnce(Option<RequestKey>) -> Work,
+    ) -> Result<Attempt<T>, ApiError>
+    where
+        Work: Future<Output = Result<T, ApiError>>,
+    {
+        let Some((name, digest)) = self.0 else { return Ok(Attempt::First(work(None).await?)) };
         let key = RequestKey { user: caller.user.id, name, digest };
-        let turn = app.keys_in_use.turnstile(&key).lock_owned().await;
-        let receipt = app.store().receipt(&key).await?;
-        if receipt.as_ref().is_some_and(|receipt| receipt.digest != key.digest) {
-            let message = "this Idempotency-Key was used for a different request";
-            return Err(ApiError::new(Code::IdempotencyConflict, message));
+        if let Some(receipt) = receipt(app, &key).await? {
+            return Ok(Attempt::Repeat(receipt));
         }
-        Ok(Claim { key: Some(key), receipt, _turn: Some(turn) })
+        match work(Some(key.clone())).await {
+            Ok(done) => Ok(Attempt::First(done)),
+            Err(failure) => receipt(app, &key).await?.map(Attempt::Repeat).ok_or(failure),
+        }
     }
 }
 
-impl KeysInUse {
-    fn turnstile(&self, key: &RequestKey) -> Arc<Turnstile<()>> {
-        let mut keys = lock(&self.0);
-        keys.retain(|_, turnstile| turnstile.strong_count() > 0);
-        let entry = keys.entry((key.user, key.name.clone())).or_default();
-        let turnstile = entry.upgrade().unwrap_or_default();
-        *entry = Arc::downgrade(&turnstile);
-        turnstile
+async fn receipt(app: &App, key: &RequestKey) -> Result<Option<Receipt>, ApiError> {
+    let receipt = app.store().receipt(key).await?;
+    if receipt.as_ref().is_some_and(|receipt| receipt.digest != key.digest) {
+        let message = "this Idempotency-Key was used for a different request";
+        return Err(ApiError::new(Code::IdempotencyConflict, message));
     }
+    Ok(receipt)
 }

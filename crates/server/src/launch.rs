@@ -1,16 +1,16 @@
 //! Turns requests into work for the engine, once their caller is known to be allowed.
 
-use drover_config::Inline;
+use drover_config::{DEFAULT_POOL, Inline};
 use drover_engine::Steered;
 use drover_protocol::{
     AgentId, CloudSpec, Confidential, Part, RepoSpec, RunOptions, Source, text_of,
 };
-use drover_store::{NewCloudAgent, NewRun, NewSteer, RunRecord, StoreError};
+use drover_store::{NewCloudAgent, NewRun, NewSteer, RequestKey, RunRecord, StoreError};
 
 use crate::app::{App, CloudAgent};
 use crate::auth::Caller;
 use crate::error::{ApiError, Code, SHORT_WAIT};
-use crate::idempotency::{Claim, Idempotency};
+use crate::idempotency::{Attempt, Idempotency};
 use crate::outbound::reach;
 use crate::wire::check_length;
 use crate::wire::extras::{self, McpServer};
@@ -32,17 +32,13 @@ pub(crate) async fn create(
     webhook: Option<Webhook>,
     idempotency: Idempotency,
 ) -> Result<(CloudAgent, RunRecord), ApiError> {
-    let claim = idempotency.claim(app, caller).await?;
-    let run = match earlier_run(app, &claim).await? {
-        Some(run) => run,
-        None => {
-            let (agent, run) = new_agent(app, caller, request, webhook).await?;
-            let run = NewRun { request_key: claim.key.clone(), ..run };
-            let run = app.engine.create(agent, run).await.map_err(|error| refusal(app, error))?;
-            accepted(app, caller, "agent.create", &run).await;
-            run
-        }
+    let create = |request_key| async move {
+        let (agent, run) = new_agent(app, caller, request, webhook).await?;
+        let run = NewRun { request_key, ..run };
+        app.engine.create(agent, run).await.map_err(|error| refusal(app, error))
     };
+    let attempt = idempotency.once(app, caller, create).await?;
+    let run = run_of(app, caller, "agent.create", attempt).await?;
     Ok((app.agent(caller, &run.agent_id).await?, run))
 }
 
@@ -53,10 +49,17 @@ pub(crate) async fn follow_up(
     request: CreateRun,
     idempotency: Idempotency,
 ) -> Result<RunRecord, ApiError> {
-    let claim = idempotency.claim(app, caller).await?;
-    if let Some(run) = earlier_run(app, &claim).await? {
-        return Ok(run);
-    }
+    let queue = |request_key| queue_run(app, caller, agent, request, request_key);
+    run_of(app, caller, "run.create", idempotency.once(app, caller, queue).await?).await
+}
+
+async fn queue_run(
+    app: &App,
+    caller: &Caller,
+    agent: &CloudAgent,
+    request: CreateRun,
+    request_key: Option<RequestKey>,
+) -> Result<RunRecord, ApiError> {
     check_grants(app, caller, &agent.cloud.spec.repos).await?;
     let latest = app.store().run(&agent.record.latest_run_id).await?;
     let CreateRun { model, mode, run_mode, limits, .. } = request;
@@ -76,13 +79,10 @@ pub(crate) async fn follow_up(
             ..Confidential::default()
         },
         prompt: request.prompt.into_parts(app, reach(&caller.user)).await?,
-        request_key: claim.key.clone(),
+        request_key,
         ..NewRun::default()
     };
-    let run = app.engine.follow_up(&agent.record.id, run).await;
-    let run = run.map_err(|error| refusal(app, error))?;
-    accepted(app, caller, "run.create", &run).await;
-    Ok(run)
+    app.engine.follow_up(&agent.record.id, run).await.map_err(|error| refusal(app, error))
 }
 
 pub(crate) async fn steer(
@@ -92,25 +92,41 @@ pub(crate) async fn steer(
     prompt: Prompt,
     idempotency: Idempotency,
 ) -> Result<Steered, ApiError> {
-    let (claim, id) = (idempotency.claim(app, caller).await?, &agent.record.id);
-    if let Some(receipt) = &claim.receipt {
-        return Ok(match receipt.run_id.clone() {
+    let id = &agent.record.id;
+    let steer = |request_key| async move {
+        check_grants(app, caller, &agent.cloud.spec.repos).await?;
+        let message = prompt.into_parts(app, reach(&caller.user)).await?;
+        let steer = NewSteer { message, request_key, claim: None };
+        app.engine.steer(id, steer).await.map_err(|error| refusal(app, error))
+    };
+    Ok(match idempotency.once(app, caller, steer).await? {
+        Attempt::First(steered) => {
+            app.audit(caller, "run.steer", id.as_str()).await;
+            steered
+        }
+        Attempt::Repeat(receipt) => match receipt.run_id {
             Some(run) if receipt.steered => Steered::Taken(run),
             run => Steered::Queued(run),
-        });
-    }
-    check_grants(app, caller, &agent.cloud.spec.repos).await?;
-    let message = prompt.into_parts(app, reach(&caller.user)).await?;
-    let steer = NewSteer { message, request_key: claim.key.clone(), claim: None };
-    let steered = app.engine.steer(id, steer).await.map_err(|error| refusal(app, error))?;
-    app.audit(caller, "run.steer", id.as_str()).await;
-    Ok(steered)
+        },
+    })
 }
 
-async fn earlier_run(app: &App, claim: &Claim) -> Result<Option<RunRecord>, StoreError> {
-    match claim.receipt.as_ref().and_then(|receipt| receipt.run_id.as_ref()) {
-        Some(id) => app.store().run(id).await.map(Some),
-        None => Ok(None),
+async fn run_of(
+    app: &App,
+    caller: &Caller,
+    action: &str,
+    attempt: Attempt<RunRecord>,
+) -> Result<RunRecord, ApiError> {
+    match attempt {
+        Attempt::First(run) => {
+            tracing::info!(agent = %run.agent_id, run = %run.id, "accepted a run");
+            app.audit(caller, action, run.agent_id.as_str()).await;
+            Ok(run)
+        }
+        Attempt::Repeat(receipt) => {
+            let none = || StoreError::NoSuchAgent(receipt.agent_id.to_string());
+            Ok(app.store().run(receipt.run_id.as_ref().ok_or_else(none)?).await?)
+        }
     }
 }
 
@@ -131,9 +147,12 @@ async fn new_agent(
     }
     let (webhook_url, webhook_secret) = webhook.map(|it| (it.url, it.secret)).unzip();
     let keeps_branch = request.auto_generate_branch == Some(false) && request.branch_name.is_none();
+    let (environment, pool) = request.env.map(Env::into_choice).transpose()?.unwrap_or_default();
+    pool.iter().try_for_each(|pool| check_pool(app, caller, pool))?;
     let spec = CloudSpec {
         repos: requests::repos(request.repos.unwrap_or_default())?,
-        environment: request.env.map(Env::into_name).transpose()?.flatten(),
+        environment,
+        pool,
         branch: request.branch_name.unwrap_or_default(),
         work_on_current_branch: request.work_on_current_branch.unwrap_or(keeps_branch),
         auto_create_pr: request.auto_create_pr == Some(true),
@@ -177,6 +196,24 @@ async fn new_agent(
     };
     let name = request.name.unwrap_or_else(|| name_from(&run.prompt));
     Ok((NewCloudAgent { id, name, owner: caller.user.id, bot: None, spec, confidential }, run))
+}
+
+/// A pool that environments name may be there for what only their rules allow. So it is reached
+/// through them, unless the caller is an admin.
+fn check_pool(app: &App, caller: &Caller, pool: &str) -> Result<(), ApiError> {
+    if !app.store().is_shared() {
+        let message = "`env.type` must be `cloud`: this server is one machine, and has no pools";
+        return Err(ApiError::new(Code::FeatureUnavailable, message));
+    }
+    let is_usual =
+        pool == DEFAULT_POOL || pool == app.engine.runner().pool_of(&CloudSpec::default());
+    let is_named = app.config().environments().iter().any(|it| it.pool.as_deref() == Some(pool));
+    if is_named && !is_usual && !caller.is_admin() {
+        let message = format!("only an admin may choose the pool `{pool}` by its name");
+        let help = "Choose one of its environments instead. GET /v1/environments lists them.";
+        return Err(ApiError::new(Code::RoleForbidden, message).with_help(help.to_owned()));
+    }
+    Ok(())
 }
 
 /// Checks the servers together with the agent's subagents, as its run will read them.
@@ -231,9 +268,4 @@ fn refusal(app: &App, error: drover_engine::EngineError) -> ApiError {
         }
         other => other,
     }
-}
-
-async fn accepted(app: &App, caller: &Caller, action: &str, run: &RunRecord) {
-    tracing::info!(agent = %run.agent_id, run = %run.id, "accepted a run");
-    app.audit(caller, action, run.agent_id.as_str()).await;
 }

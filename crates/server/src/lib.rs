@@ -7,6 +7,7 @@ mod app;
 mod auth;
 mod automations;
 mod bots;
+mod changes;
 mod dashboard;
 mod error;
 mod extract;
@@ -25,6 +26,7 @@ mod streams;
 mod v0;
 mod v1;
 mod wire;
+mod worker;
 
 use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -38,6 +40,7 @@ use crate::app::App;
 pub use crate::http::accept;
 pub use crate::purpose::{Demo, Load, Playground};
 pub use crate::streams::{Narrator, StreamEvent};
+pub use crate::worker::WorkerServer;
 
 pub struct Server {
     app: App,
@@ -75,14 +78,6 @@ impl Server {
     /// Serves until `stop` completes, and then for as long as the engine takes to drain.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
         let app = self.app;
-        let drain = async {
-            stop.await;
-            app.draining.cancel();
-            tracing::info!(running = app.engine.stats().running, "draining");
-            app.automations.drain();
-            app.engine.drain().await;
-            app.closing.cancel();
-        };
         let mut router = routes::router(app.clone());
         if let Some(key) = self.local_key {
             router = router.layer(axum::middleware::from_fn_with_state(key, bots::admit_local));
@@ -91,7 +86,12 @@ impl Server {
             axum::middleware::from_fn_with_state(app.clone(), dashboard::divert_previews);
         let router = axum::Router::new().fallback_service(router).layer(previews);
         let requests = http::accept(listener, router, app.closing.clone());
-        tokio::join!(drain, requests, v0::deliver_webhooks(&app));
+        let webhooks = {
+            let sender = app.clone();
+            app.engine.on_duty(move |_| v0::deliver_webhooks(sender.clone()))
+        };
+        let webhooks = app.closing.run_until_cancelled(webhooks);
+        tokio::join!(app.drain_after(stop), requests, webhooks, changes::relay(&app));
     }
 }
 

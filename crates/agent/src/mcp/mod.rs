@@ -24,7 +24,7 @@ mod tool;
 pub use custom::{CustomTool, CustomTools, ToolHost};
 pub use elicitation::{Elicitation, Elicited, Field, FieldKind};
 pub use error::McpError;
-pub use oauth::{Cipher, Login, Logins};
+pub use oauth::{Login, LoginStore, Logins};
 pub use server::Offer;
 pub use servers::{McpServers, Restraint};
 

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use drover_config::{Config, ConfigError, Inline, NetworkPolicy, Repository, Settings};
 use drover_sandbox::SERVER_WORKSPACE;
+use drover_store::{LogLine, Signal, Store, StoreError};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
+use super::scribe::{Scribe, Working};
 use super::{BotLog, Confinement, Host, HostError, Launch, Node, lock};
 use crate::{Bot, Files};
 
@@ -20,6 +22,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(2);
 pub struct Hosts {
     folder: PathBuf,
     config: Arc<Config>,
+    store: Option<Store>,
     state: Arc<Mutex<State>>,
     /// Each process has a receiver.
     pub(super) running: watch::Sender<()>,
@@ -28,6 +31,7 @@ pub struct Hosts {
 #[derive(Default)]
 struct State {
     logs: HashMap<String, BotLog>,
+    scribes: HashMap<String, Working>,
     in_use: HashMap<(String, u32, Confinement), Weak<Host>>,
     /// Only a bot's newest revision keeps its process while nothing uses it.
     newest: HashMap<(String, Confinement), (u32, Arc<Host>)>,
@@ -36,7 +40,16 @@ struct State {
 impl Hosts {
     pub fn new(data_dir: &Path, config: Arc<Config>) -> Self {
         let (state, running) = Default::default();
-        Self { folder: data_dir.join("bots"), config, state, running }
+        Self { folder: data_dir.join("bots"), config, store: None, state, running }
+    }
+
+    /// Has what the bots print kept in `store`.
+    #[must_use]
+    pub fn logging_to(self, store: &Store) -> Self {
+        if store.is_shared() {
+            tokio::spawn(forget_deleted(store.clone(), Arc::downgrade(&self.state)));
+        }
+        Self { store: Some(store.clone()), ..self }
     }
 
     pub(crate) fn config(&self) -> &Arc<Config> {
@@ -56,10 +69,24 @@ impl Hosts {
         self.folder.join("dependencies").join(format!("{:x}", digest.finalize()))
     }
 
+    /// What the bot has printed in this process.
     pub fn log(&self, bot: &str) -> BotLog {
-        let name = bot.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let open = || BotLog::open(self.folder.join("logs").join(format!("{name}.jsonl")));
-        lock(&self.state).logs.entry(bot.to_owned()).or_insert_with(open).clone()
+        let mut state = lock(&self.state);
+        let log = state.logs.entry(bot.to_owned()).or_default().clone();
+        if let Some(store) = &self.store {
+            state.scribes.entry(bot.to_owned()).or_insert_with(|| Scribe::start(store, bot, &log));
+        }
+        log
+    }
+
+    /// What it has printed in any process, with the store's own numbers.
+    pub async fn stored_log(&self, bot: &str, after: u64) -> Result<Vec<LogLine>, StoreError> {
+        let Some(store) = &self.store else { return Ok(self.log(bot).after(after)) };
+        let scribe = lock(&self.state).scribes.get(bot).map(|it| Arc::clone(&it.0));
+        if let Some(scribe) = scribe {
+            scribe.catch_up().await?;
+        }
+        store.bot_log(bot, after).await
     }
 
     /// One that the caller has to itself.
@@ -92,12 +119,7 @@ impl Hosts {
 
     /// For a bot that is gone: its log goes, and its processes end with the work that uses them.
     pub fn forget(&self, bot: &str) {
-        self.log(bot).remove();
-        let mut state = lock(&self.state);
-        state.logs.remove(bot);
-        let kept: Vec<_> = state.newest.extract_if(|(name, _), _| name == bot).collect();
-        drop(state);
-        drop(kept);
+        forget(&self.state, bot);
     }
 
     /// Ends every process, whatever it is doing, and waits until nothing is left of any.
@@ -105,6 +127,14 @@ impl Hosts {
         let all: Vec<_> = lock(&self.state).in_use.values().filter_map(Weak::upgrade).collect();
         all.iter().for_each(|host| host.stop());
         let _ = tokio::time::timeout(TIME_TO_STOP, self.running.closed()).await;
+        let scribes: Vec<_> =
+            lock(&self.state).scribes.values().map(|it| Arc::clone(&it.0)).collect();
+        let last_lines = async {
+            for scribe in scribes {
+                let _ = scribe.catch_up().await;
+            }
+        };
+        let _ = tokio::time::timeout(TIME_TO_STOP, last_lines).await;
     }
 
     /// Those that the bot declares, and that this machine's policy keeps from it.
@@ -112,6 +142,35 @@ impl Hosts {
         match &bot.manifest.hosting.egress_domains[..] {
             [] => Vec::new(),
             hosts => network(&self.config, bot).map(|it| it.only(hosts).1).unwrap_or_default(),
+        }
+    }
+}
+
+fn forget(state: &Mutex<State>, bot: &str) {
+    let mut state = lock(state);
+    state.logs.remove(bot);
+    state.scribes.remove(bot);
+    let kept: Vec<_> = state.newest.extract_if(|(name, _), _| name == bot).collect();
+    drop(state);
+    drop(kept);
+}
+
+/// Ends the processes here of bots that are deleted elsewhere.
+async fn forget_deleted(store: Store, state: Weak<Mutex<State>>) {
+    let mut signals = store.signals();
+    loop {
+        let changed = match signals.next().await {
+            Signal::BotChanged(bot) => Some(bot),
+            Signal::Missed => None,
+            _ => continue,
+        };
+        let Some(state) = state.upgrade() else { return };
+        let mut known: Vec<_> = lock(&state).logs.keys().cloned().collect();
+        known.retain(|bot| changed.as_ref().is_none_or(|changed| changed == bot));
+        for bot in known {
+            if matches!(store.bot(&bot).await, Ok(None)) {
+                forget(&state, &bot);
+            }
         }
     }
 }

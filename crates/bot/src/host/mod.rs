@@ -7,6 +7,7 @@ mod link;
 mod log;
 mod node;
 mod process;
+mod scribe;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -25,7 +26,7 @@ pub use self::error::{Failure, HostError};
 pub use self::hosts::Hosts;
 use self::link::Link;
 pub use self::link::{Callbacks, Lease, NoCallbacks};
-pub use self::log::{BotLog, Fault, LogLine};
+pub use self::log::{BotLog, Fault};
 pub use self::node::Node;
 pub use self::tools::{Content, Judgement, ToolCall, ToolOutcome};
 use crate::Bot;

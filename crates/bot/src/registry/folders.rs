@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use drover_connectors::Connectors;
 use drover_protocol::BotScope;
-use drover_store::{FolderSource, NewBot};
+use drover_store::{FolderSource, NewBot, Signal, StoreError};
 use drover_workspace::Checkout;
 
 use super::{Registry, RegistryError, Result, Saved, definition};
@@ -35,6 +35,7 @@ impl Registry<'_> {
                     self.store.request_cancel(&agent, &run).await?;
                 }
                 self.store.serve_bot_from(&stored.name, None).await?;
+                self.store.signal(Signal::BotChanged(stored.name));
             }
         }
         let (mut served, connectors) = (Vec::new(), Connectors::new(self.config));
@@ -68,7 +69,21 @@ impl Registry<'_> {
         Ok(bot)
     }
 
+    /// Fronts that start together race to store the same folder. The losers find it stored.
     async fn serve(&self, bot: Bot, folder: &str) -> Result<Saved> {
+        loop {
+            match self.try_to_serve(bot.clone(), folder).await {
+                Err(RegistryError::Store(StoreError::StaleRevision { .. })) => {}
+                Err(RegistryError::Store(StoreError::BotExists { is_deleted: false, .. })) => {}
+                saved => {
+                    self.store.signal(Signal::BotChanged(bot.name));
+                    return saved;
+                }
+            }
+        }
+    }
+
+    async fn try_to_serve(&self, bot: Bot, folder: &str) -> Result<Saved> {
         let name = bot.name.clone();
         let source = Some(FolderSource { commit: Checkout::head_of(Path::new(folder)).await });
         if let Some(record) = self.store.bot(&name).await? {

@@ -119,6 +119,6 @@ impl Link {
         let (logins, port) = (Logins::new(scratch.path()), self.port.unwrap_or_default());
         let login = logins.begin(&settings, mcp::named(&settings, name)?, port).await?;
         login.finish(&mcp::consent(&login, self.no_browser).await?).await?;
-        Ok(login.granted())
+        Ok(login.granted().await)
     }
 }

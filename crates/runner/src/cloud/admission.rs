@@ -1,6 +1,6 @@
 //! Checks a request before it is stored, and fills in what it leaves to the server.
 
-use drover_config::Inline;
+use drover_config::{DEFAULT_POOL, Inline, check_pool_name};
 use drover_protocol::{
     CloudSpec, Limits, Part, RepoSpec, RunMode, RunOptions, Topic, TopicKind, UserId,
 };
@@ -9,6 +9,7 @@ use drover_workspace::{CloudError, PullRequestPage};
 
 use super::CloudRunner;
 use super::secrets::Secrets;
+use super::snapshots::unshared;
 use crate::RunError;
 use crate::redact::Redactor;
 
@@ -31,6 +32,13 @@ pub enum Rejection {
 }
 
 impl CloudRunner {
+    /// The pool whose workers run the agent. It follows a change to the environment's `pool`.
+    pub fn pool_of(&self, spec: &CloudSpec) -> String {
+        let environment = self.config().environment(spec.environment.as_deref()).ok();
+        let named = spec.pool.as_deref().or(environment.and_then(|it| it.pool.as_deref()));
+        named.unwrap_or(DEFAULT_POOL).to_owned()
+    }
+
     pub async fn admit_agent(
         &self,
         agent: &mut NewCloudAgent,
@@ -42,6 +50,7 @@ impl CloudRunner {
         if spec.repos.is_empty() && spec.environment.is_some() {
             spec.repos.clone_from(&environment.repos);
         }
+        self.check_pool(spec).await?;
         let mcp_servers = agent.confidential.mcp_servers.clone().unwrap_or_default();
         check(&Inline { mcp_servers, subagents: spec.subagents.clone() })?;
 
@@ -52,9 +61,14 @@ impl CloudRunner {
         if spec.branch.is_empty() {
             spec.branch = branch_for(&agent.name, agent.id.as_str());
         }
-        self.workspaces.check(spec).map_err(|error| {
+        let checked = match (self.workspaces.check(spec), &spec.transfer) {
+            (Ok(()), Some(id)) => self.workspaces.find_transfer(id).await,
+            (checked, _) => checked,
+        };
+        checked.map_err(|error| {
             let message = with_help(&error, error.help());
             match error {
+                CloudError::Store(error) => Rejection::Store(unshared(error)),
                 CloudError::Repository { .. } => Rejection::Repository(message),
                 CloudError::BranchName(_) => Rejection::Branch(message),
                 _ => Rejection::Invalid(message),
@@ -68,6 +82,24 @@ impl CloudRunner {
         self.complete_options(run)?;
         redact(&redactor, &mut run.prompt);
         Ok(())
+    }
+
+    /// One machine runs every agent, whatever pool its environment names.
+    async fn check_pool(&self, spec: &CloudSpec) -> Result<(), Rejection> {
+        let pool = self.pool_of(spec);
+        if pool == DEFAULT_POOL || !self.store().is_shared() {
+            return Ok(());
+        }
+        check_pool_name(&pool).map_err(|fix| {
+            Rejection::Invalid(format!("that is not a name that a pool can have. {fix}"))
+        })?;
+        if self.store().pools().await?.contains(&pool) {
+            return Ok(());
+        }
+        Err(Rejection::Invalid(format!(
+            "no worker has ever joined the pool `{pool}`. Check its name, or start `drover worker \
+             --pool {pool}`."
+        )))
     }
 
     /// Of a pull request that git cannot find.

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use drover_config::Secret;
 use drover_connectors::{Connector, Identity, ServiceError, Write};
 use drover_protocol::{Effect, Standing};
-use drover_store::LinkedAccount;
+use drover_store::{LinkedAccount, StoreError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -79,7 +79,8 @@ pub(crate) async fn list_accounts(
     Owner(caller): Owner,
 ) -> Result<Json<Page<Account>>, ApiError> {
     let linked = app.store().accounts(caller.user.id).await?.into_iter().map(Account::from);
-    let servers = app.engine.logins(caller.user.id).urls().into_iter().map(Account::from);
+    let servers = app.engine.runner().logins_to_manage(caller.user.id).urls().await;
+    let servers = servers.map_err(login_failure)?.into_iter().map(Account::from);
     Ok(Json(Page::whole(linked.chain(servers))))
 }
 
@@ -120,8 +121,8 @@ pub(crate) async fn unlink_account(
     let was_linked = if service == MCP {
         let url = url.and_then(|url| Url::parse(&url).ok());
         let url = url.ok_or_else(|| ApiError::invalid("`url` must be the MCP server's address"))?;
-        let logins = app.engine.logins(caller.user.id);
-        let was_linked = logins.forget_url(&url).await.map_err(ApiError::internal)?;
+        let logins = app.engine.runner().logins_to_manage(caller.user.id);
+        let was_linked = logins.forget_url(&url).await.map_err(login_failure)?;
         if was_linked {
             app.audit(&caller, "account.unlink", &Account::from(url).name).await;
         }
@@ -184,14 +185,18 @@ async fn send_code(app: &App, caller: &Caller, service: &str, id: &str) -> Resul
 async fn keep_login(app: &App, caller: &Caller, login: Value) -> Result<Account, ApiError> {
     const MAX_LOGINS: usize = 100;
     check_length("login", &login.to_string(), 1..=65_536)?;
-    let logins = app.engine.logins(caller.user.id);
-    if logins.urls().len() >= MAX_LOGINS {
+    let logins = app.engine.runner().logins_to_manage(caller.user.id);
+    if logins.urls().await.map_err(login_failure)?.len() >= MAX_LOGINS {
         return Err(ApiError::invalid(format!("a user can have {MAX_LOGINS} logins")));
     }
-    let url = logins.take_in(login).await.map_err(ApiError::internal)?;
+    let url = logins.take_in(login).await.map_err(login_failure)?;
     let account = Account::from(url.ok_or_else(|| ApiError::invalid("`login` is not a login"))?);
     app.audit(caller, "account.link", &account.name).await;
     Ok(account)
+}
+
+fn login_failure(error: std::io::Error) -> ApiError {
+    error.downcast::<StoreError>().map_or_else(ApiError::internal, ApiError::from)
 }
 
 pub(super) fn connector<'a>(app: &'a App, service: &str) -> Result<&'a dyn Connector, ApiError> {

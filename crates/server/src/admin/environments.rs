@@ -41,6 +41,9 @@ pub(crate) struct NamedEnvironment {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vm: Option<EnvironmentVm>,
     pub images: EnvironmentImages,
+    /// The workers of a cluster that run its agents. Absent: the pool `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -68,6 +71,7 @@ impl From<&MachineSettings> for NamedEnvironment {
         Self {
             name: machine.name.clone(),
             repos: machine.repos.iter().map(|repo| repo.url.clone()).collect(),
+            pool: machine.pool.clone(),
             disk: machine.disk,
             network_mode: machine.network_mode(),
             allowed_hosts: owned(machine.allowed_hosts()),

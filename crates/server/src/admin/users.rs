@@ -150,7 +150,6 @@ pub(crate) async fn remove_user(
     app.automations.reload_all().await?;
     app.cancel_all(&app.store().active_runs_of(id).await?).await;
     app.engine.stop_lingering_of(id).await;
-    app.engine.logins(id).forget_all().map_err(ApiError::internal)?;
     Ok(Json(describe(&app, user).await?))
 }
 

@@ -88,7 +88,11 @@ async fn identify(app: &App, head: &mut Parts) -> Result<Option<Auth>, Refusal> 
     }
     let visitor = Visitor::from_request_parts(head, app).await;
     head.headers.remove(AUTHORIZATION);
-    Ok(visitor.ok().map(|visitor| visitor.auth()))
+    match visitor {
+        // Or the bot would take its manager for a stranger.
+        Err(refusal) if refusal.error.code.status().is_server_error() => Err(refusal),
+        visitor => Ok(visitor.ok().map(|visitor| visitor.auth())),
+    }
 }
 
 fn address_of(app: &App, head: &Parts) -> String {

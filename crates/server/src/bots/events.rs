@@ -16,10 +16,11 @@ use tokio::sync::mpsc;
 
 use super::{Refusal, Visitor};
 use crate::app::App;
+use crate::changes::{Change, next_change};
 use crate::error::ApiError;
 use crate::extract::{Json, Query};
 use crate::routes::Routes;
-use crate::streams::until_barred;
+use crate::streams::{OUTAGE_PAUSE, until_barred};
 
 const NDJSON: &str = "application/x-ndjson";
 const EVENTS_A_PAGE: u32 = 64;
@@ -73,7 +74,21 @@ impl Reader {
         Ok(Some(told))
     }
 
-    async fn follow(mut self, client: &mpsc::Sender<String>) -> Result<(), StoreError> {
+    async fn follow_through_outages(
+        mut self,
+        client: &mpsc::Sender<String>,
+    ) -> Result<(), StoreError> {
+        loop {
+            match self.follow(client).await {
+                Err(error) if error.is_unavailable() && !self.app.closing.is_cancelled() => {}
+                ended => return ended,
+            }
+            self.app.closing.run_until_cancelled(tokio::time::sleep(OUTAGE_PAUSE)).await;
+        }
+    }
+
+    async fn follow(&mut self, client: &mpsc::Sender<String>) -> Result<(), StoreError> {
+        let mut changes = self.app.changes.subscribe();
         let mut progress = self.app.engine.follow(&self.agent);
         loop {
             // Both are read before the log, so that the client gets all that came before them.
@@ -88,10 +103,11 @@ impl Reader {
                 return Ok(());
             }
             // A draft's deltas change the progress too, and are not in the log.
-            let (seen, mut changes) = (self.seen, self.app.changes.subscribe());
+            let seen = self.seen;
+            let is_mine = |it: &Change| matches!(it, Change::Agent(id) if *id == self.agent);
             tokio::select! {
                 _ = progress.wait_for(|progress| progress.seq > seen) => {}
-                _ = changes.recv() => {}
+                () = next_change(&mut changes, is_mine) => {}
                 () = self.app.closing.cancelled() => {}
             }
         }
@@ -132,7 +148,7 @@ async fn stream(
         tokio::select! {
             () = client.closed() => {}
             _ = until_barred(&app, visitor.caller, &agent.cloud) => {}
-            ended = reader.follow(&client) => if let Err(cause) = ended {
+            ended = reader.follow_through_outages(&client) => if let Err(cause) = ended {
                 tracing::warn!(%cause, "a session's stream has ended early");
             }
         }

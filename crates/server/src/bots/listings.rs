@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::{Refusal, Reply, Visitor};
 use crate::app::App;
+use crate::changes::{Change, next_change};
 use crate::error::{ApiError, Code};
 use crate::extract::{Json, Query};
 use crate::routes::Routes;
@@ -82,12 +83,15 @@ async fn logs(
     wanted: Result<Query<Lines>, ApiError>,
 ) -> Reply {
     let Query(Lines { after, wait }) = wanted?;
-    let log = app.engine.runner().hosts().log(&visitor.bot.name);
-    if wait {
-        let changed = app.draining.run_until_cancelled(log.changed(after));
+    let (hosts, bot) = (app.engine.runner().hosts(), &visitor.bot.name);
+    let mut changes = app.changes.subscribe();
+    let mut lines = hosts.stored_log(bot, after).await?;
+    if wait && lines.is_empty() {
+        let is_its = |it: &Change| matches!(it, Change::Log(name) if name == bot);
+        let changed = app.draining.run_until_cancelled(next_change(&mut changes, is_its));
         let _ = tokio::time::timeout(LONGEST_WAIT, changed).await;
+        lines = hosts.stored_log(bot, after).await?;
     }
-    let lines = log.after(after);
     let last = lines.last().map_or(after, |line| line.index);
     Ok(Json(json!({"ok": true, "logs": lines, "nextAfter": last})))
 }

@@ -5,7 +5,7 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::header::{
     ACCEPT, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERER, REFERRER_POLICY,
-    X_FRAME_OPTIONS,
+    RETRY_AFTER, X_FRAME_OPTIONS,
 };
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
@@ -17,7 +17,7 @@ use super::form::require_own_origin;
 use super::viewer::Look;
 use super::{Form, Viewer, show};
 use crate::app::App;
-use crate::error::ApiError;
+use crate::error::{ApiError, SHORT_WAIT};
 
 const HTML: &str = "text/html; charset=utf-8";
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; media-src 'self'; \
@@ -76,6 +76,10 @@ pub(super) async fn around<Reply: Future<Output = Response>>(
     let is_page = is_page_load && response.headers().get(CONTENT_TYPE).is_some_and(|it| it == HTML);
     if is_page && viewer.is_some_and(|viewer| viewer.notice.is_some()) {
         NOTICE.clear(&mut response, &app);
+    }
+    // A form that is shown again has only the status of its error.
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        response.headers_mut().entry(RETRY_AFTER).or_insert(SHORT_WAIT.as_secs().into());
     }
     protect(response.headers_mut(), &look);
     response

@@ -38,6 +38,7 @@ async fn ask(
 ) -> Reply {
     match viewer {
         Ok(viewer) => viewer.redirect(query.get("next"), ""),
+        Err(error) if error.is_outage => Err(error),
         Err(_) => sign_in_page(&app, &look, &Form::default().with("next", query.get("next"))),
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use drover_config::NetworkMode;
+use drover_engine::Role;
 use drover_protocol::{RepoSpec, RunMode};
 use drover_workspace::{CloudError, Workspaces};
 use serde::{Deserialize, Serialize};
@@ -78,13 +79,19 @@ pub(super) async fn preview_agent(
         Some(url) => refusal(&app, &caller, url).await?,
         None => None,
     };
+    // What is installed on a front says nothing of the workers.
+    let is_front = app.engine.role() == Role::Front;
+    let image_refusal = |builds| match Workspaces::check_images(environment, builds) {
+        Err(CloudError::NoBuilder(_)) if is_front => None,
+        checked => checked.err().map(explained),
+    };
     Ok(Json(Preview {
         model_refusal: model.as_ref().err().map(ToString::to_string),
         model: model.ok().map(|model| model.name()),
         repository_refusal,
-        vm_refusal: Workspaces::check_vms(environment).err().map(explained),
-        image_refusal: Workspaces::check_images(environment, false).err().map(explained),
-        build_refusal: Workspaces::check_images(environment, true).err().map(explained),
+        vm_refusal: Workspaces::check_vms(environment).err().filter(|_| !is_front).map(explained),
+        image_refusal: image_refusal(false),
+        build_refusal: image_refusal(true),
         has_own_repositories: !own.is_empty(),
         is_own_repository: matches!((own, &repository), ([one], Some(url)) if bare(&one.url) == bare(url)),
         network_mode: environment.network_mode(),

@@ -22,7 +22,7 @@ pub use self::narrator::Narrator;
 use self::native::Native;
 use self::position::{Position, digest};
 use self::pump::Pump;
-pub(crate) use self::pump::{next_change, until_barred, until_refused};
+pub(crate) use self::pump::{OUTAGE_PAUSE, until_barred, until_refused};
 use self::teller::Teller;
 pub use self::view::StreamEvent;
 use self::view::View;

@@ -11,14 +11,15 @@ use drover_protocol::{AgentId, Event, EventBody, RunId};
 use drover_store::Cloud;
 use drover_store::StoreError;
 use serde_json::json;
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 use tracing::Instrument;
 
 use super::teller::Teller;
 use super::view::{self, Frame, View};
-use crate::app::{App, Change};
+use crate::app::App;
 use crate::auth::Caller;
+use crate::changes::{Change, next_change};
 use crate::error::{ApiError, Code};
 use crate::limits::StreamSlot;
 use crate::wire::objects::Run;
@@ -27,6 +28,9 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 /// Deltas that come faster than this are sent as one.
 const BREATH: Duration = Duration::from_millis(15);
 const EVENTS_A_PAGE: u32 = 32;
+/// How long a stream stays open while its key cannot be checked.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(120);
+pub(crate) const OUTAGE_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Pump<V> {
     pub app: App,
@@ -61,7 +65,7 @@ impl<V: View> Pump<V> {
             let ended = tokio::select! {
                 () = client.closed() => return,
                 error = until_barred(&app, caller, &agent) => Err(error),
-                ended = self.follow(&client) => ended,
+                ended = self.follow_through_outages(&client) => ended,
             };
             let last = match ended {
                 Ok(()) => Frame("done", json!({})),
@@ -78,6 +82,21 @@ impl<V: View> Pump<V> {
         Body::from_stream(futures_util::stream::poll_fn(move |context| {
             chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
         }))
+    }
+
+    async fn follow_through_outages(
+        &mut self,
+        client: &mpsc::Sender<String>,
+    ) -> Result<(), ApiError> {
+        loop {
+            match self.follow(client).await {
+                Err(error) if error.is_outage && !self.app.closing.is_cancelled() => {}
+                ended => return ended,
+            }
+            view::write(&mut self.teller.out, None, vec![Frame("heartbeat", json!({}))]);
+            self.flush(client).await;
+            self.app.closing.run_until_cancelled(sleep(OUTAGE_PAUSE)).await;
+        }
     }
 
     async fn follow(&mut self, client: &mpsc::Sender<String>) -> Result<(), ApiError> {
@@ -171,25 +190,19 @@ pub(crate) async fn until_barred(app: &App, caller: Caller, agent: &Cloud) -> Ap
     .await
 }
 
-/// A key can also expire, or be revoked by another process, so it is checked from time to time too.
+/// A key can also expire, or be revoked by a command, so it is checked from time to time too.
 pub(crate) async fn until_refused<F>(app: &App, check: impl Fn() -> F) -> ApiError
 where
     F: Future<Output = Result<(), ApiError>>,
 {
-    let mut changes = app.changes.subscribe();
+    let (mut changes, mut last_allowed) = (app.changes.subscribe(), Instant::now());
     loop {
         let _ =
             timeout(HEARTBEAT, next_change(&mut changes, |it| matches!(it, Change::Keys))).await;
-        if let Err(error) = check().await {
-            return error;
+        match check().await {
+            Ok(()) => last_allowed = Instant::now(),
+            Err(error) if error.is_outage && last_allowed.elapsed() < LONGEST_OUTAGE => {}
+            Err(error) => return error,
         }
     }
-}
-
-/// Waits for a change that matters, or until one may have been missed.
-pub(crate) async fn next_change(
-    changes: &mut broadcast::Receiver<Change>,
-    matters: impl Fn(&Change) -> bool,
-) {
-    while changes.recv().await.is_ok_and(|change| !matters(&change)) {}
 }

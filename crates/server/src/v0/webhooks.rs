@@ -1,17 +1,18 @@
 //! Delivers status webhooks. The store says what is owed, so a restart loses none.
+//!
+//! Each try is claimed first, so a front that is losing the duties and its successor never both
+//! make it.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use axum::http::Request;
 use axum::http::header::CONTENT_TYPE;
 use drover_protocol::RunId;
 use drover_store::{OwedWebhook, StoreError};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
 use ring::hmac;
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use super::objects::V0Agent;
 use crate::app::App;
@@ -22,42 +23,53 @@ use crate::wire::objects::Time;
 
 const AT_ONCE: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// After this, a try of which nothing was heard is made again.
+const CLAIM: Duration = Duration::from_secs(15);
 /// The waits double from a second up to an hour, so these take about a day.
 const MAX_TRIES: u32 = 36;
 const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+/// For what another front has claimed just before this one could.
+const LOOK_EVERY: Duration = Duration::from_secs(30);
 
-pub(crate) async fn deliver_webhooks(app: &App) {
+pub(crate) async fn deliver_webhooks(app: App) {
     let mut ended = app.engine.ended();
-    let (mut deliveries, mut under_way) = (FuturesUnordered::new(), HashSet::new());
+    let mut under_way = JoinSet::new();
     loop {
         ended.mark_unchanged();
-        let mut wait = LONGEST_WAIT;
-        // Those under way are among the first, as they are overdue.
-        let owed = app.store().owed_webhooks(AT_ONCE as u32 + 1).await.unwrap_or_else(|cause| {
+        let wait = begin_due(&app, &mut under_way).await.unwrap_or_else(|cause| {
             tracing::error!(%cause, "cannot read which webhooks are owed");
-            wait = SHORT_WAIT;
-            Vec::new()
+            SHORT_WAIT
         });
-        for webhook in owed {
-            if let Ok(left) = webhook.due_at.duration_since(Timestamp::now()).try_into() {
-                wait = wait.min(left);
-            } else if under_way.len() < AT_ONCE && under_way.insert(webhook.run_id.clone()) {
-                let (id, task) =
-                    (webhook.run_id.clone(), tokio::spawn(deliver(app.clone(), webhook)));
-                deliveries.push(async move { (id, task.await) });
-            }
-        }
         tokio::select! {
-            () = app.closing.cancelled() => return,
-            Some((id, _)) = deliveries.next() => drop(under_way.remove(&id)),
+            Some(_) = under_way.join_next() => {}
             Ok(()) = ended.changed() => {}
             () = tokio::time::sleep(wait) => {}
         }
     }
 }
 
+/// Gives the time until the next is due, if there is room for it.
+async fn begin_due(app: &App, under_way: &mut JoinSet<()>) -> Result<Duration, StoreError> {
+    let room = AT_ONCE - under_way.len();
+    for webhook in app.store().owed_webhooks(room as u32).await? {
+        if let Ok(left) = webhook.due_at.duration_since(Timestamp::now()).try_into() {
+            return Ok(left);
+        }
+        if app.store().claim_webhook(&webhook, Timestamp::now() + CLAIM).await? {
+            // It outlives the duties, as a try that was cut short would be made again.
+            let delivery = tokio::spawn(deliver(app.clone(), webhook));
+            under_way.spawn(async { drop(delivery.await) });
+        }
+    }
+    Ok(LOOK_EVERY)
+}
+
 async fn deliver(app: App, OwedWebhook { run_id: run, tries, .. }: OwedWebhook) {
-    let sent = send(&app, &run).await.unwrap_or_else(|cause| Err(cause.to_string()));
+    let sent = match send(&app, &run).await {
+        // It is due again when its claim runs out.
+        Err(cause) if cause.is_unavailable() => return,
+        sent => sent.unwrap_or_else(|cause| Err(cause.to_string())),
+    };
     let retry_at = match sent {
         Ok(()) => None,
         Err(cause) if tries + 1 >= MAX_TRIES => {
@@ -70,10 +82,10 @@ async fn deliver(app: App, OwedWebhook { run_id: run, tries, .. }: OwedWebhook) 
             Some(Timestamp::now() + wait)
         }
     };
-    // Until this is stored the webhook still looks due, and must not be sent over and over.
+    // Unless this is stored, the webhook is sent again.
     while let Err(cause) = app.store().note_webhook_try(&run, retry_at).await {
         tracing::error!(%run, %cause, "cannot note a webhook's delivery");
-        tokio::time::sleep(SHORT_WAIT).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::extras::CustomSubagent;
-use super::requests::{Env, EnvKind, Repo};
+use super::requests::{Env, Repo};
 use crate::app::CloudAgent;
 
 /// To the millisecond, as JavaScript writes it.
@@ -90,7 +90,7 @@ impl AgentSummary {
                 (false, true) => AgentStatus::Idle,
                 (false, false) => AgentStatus::Active,
             },
-            env: Env { kind: Some(EnvKind::Cloud), name: cloud.spec.environment.clone(), id: None },
+            env: Env::of(&cloud.spec),
             url: agent_url(base_url, &record.id),
             created_at: Time(record.created_at),
             updated_at: Time(record.updated_at),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_protocol::{AgentId, AgentMode, Limits, RepoSpec, RunMode, RunOptions};
+use drover_config::DEFAULT_POOL;
+use drover_protocol::{AgentId, AgentMode, CloudSpec, Limits, RepoSpec, RunMode, RunOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -122,7 +123,7 @@ pub(crate) struct Repo {
 pub(crate) struct Env {
     #[serde(rename = "type")]
     pub kind: Option<EnvKind>,
-    /// One of the server's `[environments]`.
+    /// One of the server's `[environments]`, or with the type `pool` a pool of its workers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The same as `name`.
@@ -241,12 +242,22 @@ impl ModelChoice {
 }
 
 impl Env {
-    pub(crate) fn into_name(self) -> Result<Option<String>, ApiError> {
-        if self.kind.is_some_and(|kind| kind != EnvKind::Cloud) {
-            let message = "`env.type` must be `cloud`: this server has no pools or machines";
-            return Err(ApiError::new(Code::FeatureUnavailable, message));
+    pub(crate) fn of(spec: &CloudSpec) -> Self {
+        let kind = if spec.pool.is_some() { EnvKind::Pool } else { EnvKind::Cloud };
+        Self { kind: Some(kind), name: spec.pool.clone().or(spec.environment.clone()), id: None }
+    }
+
+    /// The environment and the pool, of which it names one at most.
+    pub(crate) fn into_choice(self) -> Result<(Option<String>, Option<String>), ApiError> {
+        let name = self.name.or(self.id);
+        match self.kind {
+            None | Some(EnvKind::Cloud) => Ok((name, None)),
+            Some(EnvKind::Pool) => Ok((None, name.or(Some(DEFAULT_POOL.to_owned())))),
+            Some(EnvKind::Machine) => {
+                let message = "`env.type` cannot be `machine`: no agent is tied to one worker";
+                Err(ApiError::new(Code::FeatureUnavailable, message))
+            }
         }
-        Ok(self.name.or(self.id))
     }
 }
 

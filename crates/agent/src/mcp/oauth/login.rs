@@ -15,7 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::store::{LoginFile, Registration};
+use super::store::{Registration, Slot};
 use super::{Logins, manager};
 use crate::mcp::client::Inbox;
 use crate::mcp::connection::Connection;
@@ -39,7 +39,7 @@ pub struct Login {
     /// An earlier login stays on disk until this one has succeeded.
     granted: InMemoryCredentialStore,
     registration: Registration,
-    file: LoginFile,
+    slot: Slot,
 }
 
 impl Logins {
@@ -115,8 +115,8 @@ impl Logins {
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, it)| it)?;
         let page = Url::parse(&session.auth_url).map_err(|it| Problem::Login(it.to_string()))?;
         require_tls(&page).map_err(Problem::Login)?;
-        let (state, file) = (parameter(&page, "state"), self.file(&url));
-        Ok(Login { server: server.clone(), session, listener, state, granted, registration, file })
+        let (state, slot) = (parameter(&page, "state"), Slot::new(self, &url));
+        Ok(Login { server: server.clone(), session, listener, state, granted, registration, slot })
     }
 }
 
@@ -161,15 +161,15 @@ impl Login {
             self.session.handle_callback_url(redirect).await?;
             let nothing = || Problem::Login("no token was issued".to_owned());
             let credentials = self.granted.load().await?.ok_or_else(nothing)?;
-            let _turn = self.file.lock_for_writing().await?;
-            Ok(self.file.store(self.registration.clone()).save(credentials).await?)
+            let stored = self.slot.replace(self.registration.clone(), credentials).await;
+            Ok(stored.map_err(|error| self.slot.error(error))?)
         };
         finishing.await.map_err(|problem| McpError::new(&self.server, problem))
     }
 
     /// What [`Self::finish`] stored, for another machine's [`Logins::take_in`].
-    pub fn granted(&self) -> Option<serde_json::Value> {
-        serde_json::to_value(self.file.read().ok()??).ok()
+    pub async fn granted(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self.slot.read().await.ok()??).ok()
     }
 
     async fn greet(&self, mut stream: TcpStream) -> Option<String> {

@@ -1,10 +1,11 @@
-//! OAuth logins to HTTP servers, kept in Drover's data folder.
+//! OAuth logins to HTTP servers.
 
+mod folder;
 mod handover;
 mod login;
 mod store;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use drover_config::{McpAuth, McpServer, McpTransport, Settings};
@@ -12,27 +13,25 @@ use reqwest::Url;
 use rmcp::transport::auth::OAuthClientConfig;
 use rmcp::transport::{AuthError, AuthorizationManager};
 
+use self::folder::Folder;
 pub use self::login::Login;
-pub use self::store::Cipher;
-use self::store::LoginFile;
+pub use self::store::LoginStore;
+use self::store::Slot;
 use super::endpoint::{Endpoints, parse_url};
 use super::error::{McpError, Problem};
 
 /// A login belongs to a URL, so another server of the same name cannot borrow it.
 #[derive(Clone)]
-pub struct Logins {
-    folder: PathBuf,
-    cipher: Option<Arc<dyn Cipher>>,
-}
+pub struct Logins(Arc<dyn LoginStore>);
 
 impl Logins {
+    /// Those in Drover's data folder.
     pub fn new(data_dir: &Path) -> Self {
-        Self { folder: data_dir.join("mcp-logins"), cipher: None }
+        Self::kept_in(Folder(data_dir.join("mcp-logins")))
     }
 
-    #[must_use]
-    pub fn encrypted(self, cipher: Arc<dyn Cipher>) -> Self {
-        Self { cipher: Some(cipher), ..self }
+    pub fn kept_in(store: impl LoginStore + 'static) -> Self {
+        Self(Arc::new(store))
     }
 
     /// Whether there was a login to forget.
@@ -41,9 +40,8 @@ impl Logins {
             let McpTransport::Http { url, .. } = settings.resolve_mcp(server)? else {
                 return Ok(false);
             };
-            let file = self.file(&parse_url(&url)?);
-            let _turn = file.lock_for_writing().await?;
-            Ok(file.remove()?)
+            let slot = Slot::new(self, &parse_url(&url)?);
+            Ok(slot.remove().await.map_err(|error| slot.error(error))?)
         };
         forgetting.await.map_err(|problem| McpError::new(server, problem))
     }
@@ -55,8 +53,8 @@ impl Logins {
         auth: Option<&McpAuth>,
         manager: &mut AuthorizationManager,
     ) -> Result<(), Problem> {
-        let file = self.file(url);
-        let Some(stored) = file.read()? else { return Ok(()) };
+        let slot = Slot::new(self, url);
+        let Some(stored) = slot.read().await? else { return Ok(()) };
         let registration = stored.registration;
         // The library sends a refresh token only to the issuer that it came from.
         let found =
@@ -70,18 +68,14 @@ impl Logins {
         let mut client = OAuthClientConfig::new(client_id, &registration.redirect_uri);
         client.client_secret = written.or(registration.client_secret.clone());
         manager.configure_client(client)?;
-        manager.set_credential_store(file.store(registration));
+        manager.set_credential_store(slot.for_refreshing(registration));
 
         // Of runs that start together with a stale token, only the first refreshes it.
-        let _turn = file.lock_for_starting().await?;
+        let _turn = slot.lock_for_starting().await.map_err(|error| slot.error(error))?;
         match manager.get_access_token().await {
             Ok(_) | Err(AuthError::AuthorizationRequired) => Ok(()),
             Err(error) => Err(error.into()),
         }
-    }
-
-    fn file(&self, url: &Url) -> LoginFile {
-        LoginFile::new(self, url)
     }
 }
 

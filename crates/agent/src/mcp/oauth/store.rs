@@ -1,12 +1,7 @@
-//! One login on disk: private, replaced whole, and refreshed by one process at a time.
+//! One stored login, which one process at a time refreshes.
 
-use std::fmt::Display;
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::Url;
@@ -17,13 +12,24 @@ use sha2::{Digest, Sha256};
 
 use super::Logins;
 
-const LOCK_POLL: Duration = Duration::from_millis(20);
+/// Where logins are kept, each as a text under a name.
+#[async_trait]
+pub trait LoginStore: Send + Sync {
+    /// Where a login is, for messages.
+    fn place(&self, name: &str) -> String;
 
-/// Encrypts the logins that a server keeps for its users. `label` ties a text to its file.
-pub trait Cipher: Send + Sync {
-    fn seal(&self, label: &str, text: &str) -> io::Result<String>;
+    async fn names(&self) -> io::Result<Vec<String>>;
 
-    fn open(&self, label: &str, sealed: &str) -> io::Result<String>;
+    async fn read(&self, name: &str) -> io::Result<Option<String>>;
+
+    /// A refresh token may work only once, so its successor must reach the disk.
+    async fn write(&self, name: &str, text: String) -> io::Result<()>;
+
+    /// Whether there was one.
+    async fn remove(&self, name: &str) -> io::Result<bool>;
+
+    /// Keeps every process from the lock of this name until the value is dropped.
+    async fn lock(&self, name: &str) -> io::Result<Box<dyn Send + Sync>>;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,118 +50,95 @@ pub(super) struct Registration {
     pub(super) client_secret: Option<String>,
 }
 
+/// The place of the login to one URL.
 #[derive(Clone)]
-pub(super) struct LoginFile {
-    folder: PathBuf,
-    path: PathBuf,
+pub(super) struct Slot {
+    store: Arc<dyn LoginStore>,
+    name: String,
     url: String,
-    cipher: Option<Arc<dyn Cipher>>,
 }
 
-impl LoginFile {
-    pub(super) fn new(logins: &Logins, url: &Url) -> Self {
-        let path = logins.folder.join(format!("{:x}.json", Sha256::digest(url.as_str())));
-        Self { url: url.to_string(), ..Self::at(logins, path) }
+impl Slot {
+    pub(super) fn new(Logins(store): &Logins, url: &Url) -> Self {
+        let name = format!("{:x}", Sha256::digest(url.as_str()));
+        Self { store: Arc::clone(store), name, url: url.to_string() }
     }
 
-    /// For reading a file whose server is not known yet.
-    pub(super) fn at(Logins { folder, cipher }: &Logins, path: PathBuf) -> Self {
-        Self { folder: folder.clone(), path, url: String::new(), cipher: cipher.clone() }
+    pub(super) fn for_refreshing(
+        &self,
+        registration: Registration,
+    ) -> impl CredentialStore + use<> {
+        Credentials { slot: self.clone(), registration }
     }
 
-    pub(super) fn store(&self, registration: Registration) -> impl CredentialStore + use<> {
-        Store { file: self.clone(), registration }
+    pub(super) async fn read(&self) -> Result<Option<Stored>, AuthError> {
+        let text = self.store.read(&self.name).await.map_err(|error| self.error(error))?;
+        // The parser's own message may quote a token.
+        let parse =
+            |text: String| serde_json::from_str(&text).map_err(|_| self.error("it is damaged"));
+        text.map_or(Ok(None), parse)
     }
 
-    pub(super) fn read(&self) -> Result<Option<Stored>, AuthError> {
-        let text = fs::read_to_string(&self.path).and_then(|text| match &self.cipher {
-            Some(cipher) => cipher.open(&self.label(), &text),
-            None => Ok(text),
-        });
-        match text {
-            // The parser's own message may quote a token.
-            Ok(text) => serde_json::from_str(&text).map_err(|_| self.error("it is damaged")),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(self.error(error)),
-        }
+    pub(super) async fn replace(
+        &self,
+        registration: Registration,
+        credentials: StoredCredentials,
+    ) -> io::Result<()> {
+        let _turn = self.lock_for_writing().await?;
+        self.write(registration, credentials).await
     }
 
-    pub(super) fn remove(&self) -> Result<bool, AuthError> {
-        match fs::remove_file(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            removed => removed.map(|()| true).map_err(|error| self.error(error)),
-        }
+    /// Whether there was a login.
+    pub(super) async fn remove(&self) -> io::Result<bool> {
+        let _turn = self.lock_for_writing().await?;
+        self.store.remove(&self.name).await
     }
 
-    pub(super) async fn lock_for_writing(&self) -> Result<File, AuthError> {
-        self.lock("lock").await.map_err(|error| self.error(error))
+    pub(super) async fn lock_for_starting(&self) -> io::Result<Box<dyn Send + Sync>> {
+        self.store.lock(&format!("{}.start", self.name)).await
     }
 
-    pub(super) async fn lock_for_starting(&self) -> Result<File, AuthError> {
-        self.lock("start").await.map_err(|error| self.error(error))
+    async fn lock_for_writing(&self) -> io::Result<Box<dyn Send + Sync>> {
+        self.store.lock(&format!("{}.lock", self.name)).await
     }
 
-    /// It polls, as a blocked thread could not be cancelled.
-    async fn lock(&self, extension: &str) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let path = self.path.with_extension(extension);
-        let file = File::options().create(true).append(true).mode(0o600).open(path)?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-        }
+    async fn write(
+        &self,
+        registration: Registration,
+        credentials: StoredCredentials,
+    ) -> io::Result<()> {
+        let stored = Stored { url: self.url.clone(), registration, credentials };
+        self.store.write(&self.name, serde_json::to_string(&stored)?).await
     }
 
-    /// A refresh token may work only once, so its successor must reach the disk.
-    fn write(&self, stored: &Stored) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        let mut text = serde_json::to_string(stored)?;
-        if let Some(cipher) = &self.cipher {
-            text = cipher.seal(&self.label(), &text)?;
-        }
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&self.path)?;
-        File::open(&self.folder)?.sync_all()
-    }
-
-    fn label(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-    }
-
-    fn error(&self, cause: impl Display) -> AuthError {
-        AuthError::CredentialStoreError(format!("{}: {cause}", self.path.display()))
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> AuthError {
+        AuthError::CredentialStoreError(format!("{}: {cause}", self.store.place(&self.name)))
     }
 }
 
-struct Store {
-    file: LoginFile,
+struct Credentials {
+    slot: Slot,
     registration: Registration,
 }
 
 #[async_trait]
-impl CredentialStore for Store {
+impl CredentialStore for Credentials {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self.file.read()?.map(|stored| stored.credentials))
+        Ok(self.slot.read().await?.map(|stored| stored.credentials))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        let stored = Stored {
-            url: self.file.url.clone(),
-            registration: self.registration.clone(),
-            credentials,
-        };
-        self.file.write(&stored).map_err(|error| self.file.error(error))
+        let written = self.slot.write(self.registration.clone(), credentials).await;
+        written.map_err(|error| self.slot.error(error))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        self.file.remove().map(drop)
+        let removed = self.slot.store.remove(&self.slot.name).await;
+        removed.map(drop).map_err(|error| self.slot.error(error))
     }
 
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        Ok(Some(CredentialRefreshGuard::new(self.file.lock_for_writing().await?)))
+        let turn = self.slot.lock_for_writing().await.map_err(|error| self.slot.error(error))?;
+        Ok(Some(CredentialRefreshGuard::new(turn)))
     }
 }

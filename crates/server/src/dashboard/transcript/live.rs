@@ -23,12 +23,13 @@ use tokio::time::sleep;
 use super::call::without_escapes;
 use super::entry::{Kind, Room};
 use super::fold::Fold;
-use crate::app::{App, Change};
+use crate::app::App;
+use crate::changes::{Change, next_change};
 use crate::dashboard::agents::Status;
 use crate::dashboard::{Form, Html, Reply, Viewer, markdown};
 use crate::error::{ApiError, Code};
 use crate::extract::Path;
-use crate::streams::{next_change, until_barred};
+use crate::streams::until_barred;
 
 const EVENTS_AN_UPDATE: u32 = 100;
 /// Not all that changes an agent is announced to this process.

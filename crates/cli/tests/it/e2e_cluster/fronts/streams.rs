@@ -1,0 +1,106 @@
+//! Streams that begin at one front, and go on or are ended at another.
+
+use drover_protocol::Event;
+use drover_testkit::{Latch, Step};
+use serde_json::json;
+
+use super::fleet;
+use crate::dashboard::Visitor;
+use crate::support::{Client, Frame};
+
+fn last_id(frames: &[Frame]) -> Option<&str> {
+    frames.iter().rev().find_map(|frame| frame.id.as_deref())
+}
+
+fn text(frames: &[Frame]) -> String {
+    let frames = frames.iter().filter(|frame| frame.event == "assistant");
+    frames.map(|frame| frame.data["text"].as_str().unwrap()).collect()
+}
+
+pub(super) fn logged(frames: Vec<Frame>) -> Vec<Event> {
+    let events = frames.into_iter().filter(|frame| frame.event == "event");
+    events.map(|frame| serde_json::from_value(frame.data).unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL and SeaweedFS"]
+fn a_stream_goes_on_at_another_front_with_no_gap_and_no_repeat() {
+    let latch = Latch::new();
+    let first = Step::shell("echo working; sleep 1").with_text("Looking. ");
+    let mut fleet = fleet([first, Step::text("Found.").held_until(&latch)], "");
+    let [here, there] = [0, 1].map(|front| fleet.fronts[front].admin());
+    let started = here.prompt("Go");
+    let (path, native) =
+        (started.stream_path(), format!("{}/events/stream?runId={}", started.path(), started.run));
+    let mut frames = here.stream(&path, None).until(|it| it.event == "tool_call");
+    let mut own = here.stream(&native, None).until(|it| it.event == "event");
+
+    fleet.fronts[0].kill();
+    let rest = (there.stream(&path, last_id(&frames)), there.stream(&native, last_id(&own)));
+    latch.open();
+    frames.extend(rest.0);
+    own.extend(rest.1);
+    assert_eq!(text(&frames), "Looking. Found.");
+    assert_eq!(frames.iter().filter(|frame| frame.event == "tool_call").count(), 2);
+    assert_eq!(logged(own), there.events(&started));
+}
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL and SeaweedFS"]
+fn half_a_reply_is_not_sent_again_by_another_front() {
+    let fleet = fleet([Step::text("Voilà the answer").stalled()], "");
+    let started = fleet.fronts[0].admin().prompt("Go");
+    let stream = |front: usize, after: Option<&str>| {
+        fleet.fronts[front].admin().stream(&started.stream_path(), after)
+    };
+    let is_text = |frame: &Frame| frame.data["type"] == "text-delta";
+    let frames = stream(0, None).until(is_text);
+    // The other front has the draft as well, and so could repeat it.
+    let mut fresh = stream(1, None);
+    assert_eq!(text(&fresh.until(is_text)), text(&frames));
+    let resumed = stream(1, last_id(&frames));
+    fleet.admin().send("POST", &format!("{}/cancel", started.run_path()), "").is(200);
+    assert_eq!(text(&resumed.collect::<Vec<_>>()), "");
+}
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL and SeaweedFS"]
+fn what_is_changed_at_one_front_ends_streams_at_another() {
+    let mut fleet = fleet([], "");
+    fleet.prefer(1);
+    let (member, key) = fleet.new_member("ada", &[]);
+    let [kept, archived] = ["One", "Two"].map(|text| member.prompt(text));
+    member.finish(&kept);
+    member.finish(&archived);
+    let elsewhere = fleet.fronts[0].admin();
+    // A stream's own look at the store comes with its first heartbeat.
+    let last_of = |client: &Client, path: &str, change: &dyn Fn()| {
+        let mut stream = client.stream(&format!("{path}/stream"), None);
+        stream.until(|frame| frame.data["type"] == "turn-ended");
+        change();
+        let mut rest: Vec<_> = stream.collect();
+        assert!(rest.iter().all(|frame| frame.event != "heartbeat"), "{rest:?}");
+        rest.pop().unwrap()
+    };
+
+    let archive =
+        || drop(elsewhere.post(&format!("{}/archive", archived.path()), json!({})).is(200));
+    assert_eq!(last_of(&member, &archived.path(), &archive).event, "done");
+    let revoke = || drop(elsewhere.delete(&format!("/v1/keys/{key}")).is(200));
+    assert_eq!(last_of(&member, &kept.path(), &revoke).data["code"], "api_key_not_found");
+}
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL and SeaweedFS"]
+fn a_browser_that_signed_in_at_one_front_is_known_at_another() {
+    let fleet = fleet([], "");
+    let visitor = Visitor::admin(&fleet);
+    let signed_in = visitor.send("/sign-in", &[("key", crate::support::ADMIN_KEY)]);
+    let (cookie, _) = signed_in.header("set-cookie").split_once(';').unwrap();
+    let there = fleet.fronts[1].anonymous().without_redirects().with("cookie", cookie);
+    assert_eq!(there.get("/agents").status, 200);
+
+    let form = there.with("content-type", "application/x-www-form-urlencoded");
+    form.send("POST", "/sign-out", &format!("csrf={}", visitor.token())).is(303);
+    assert!(visitor.get("/agents").location().starts_with("/sign-in"));
+}
