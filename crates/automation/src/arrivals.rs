@@ -5,7 +5,7 @@ use drover_connectors::{Arrival, Envelope, Refusal, Webhook};
 use drover_protocol::DeliveryId;
 use drover_store::{NewDelivery, StoreError, UserRecord};
 
-use crate::automations::Shared;
+use crate::automations::Inbox;
 use crate::reading::{Call, MANUAL, Request, payload};
 use crate::{AutomationError, Automations, is_test, lock};
 
@@ -115,7 +115,7 @@ impl Automations {
     }
 }
 
-impl Shared {
+impl Inbox {
     pub(crate) async fn deliver(
         &self,
         service: &'static str,

@@ -1,106 +1,88 @@
 //! The inbox's life, and what the stages of a delivery share.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, RwLockReadGuard, Weak};
 
-use drover_bot::Bot;
 use drover_connectors::Connectors;
-use drover_engine::Engine;
+use drover_engine::{Engine, Role};
 use drover_protocol::DeliveryId;
-use drover_store::{Fate, Store, StoreError};
-use jiff::Timestamp;
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
+use drover_runner::CloudRunner;
+use drover_store::{Fate, Signal, Store, Term};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::index::{Index, Listener};
+use crate::index::Index;
 use crate::intake::Intake;
-use crate::lanes::Lanes;
+use crate::lanes::Turns;
+use crate::roster::{self, Roster};
 use crate::stats::Stats;
-use crate::{AutomationError, Mode, cron, launch, lock, sink, sorting};
-
-const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
+use crate::{AutomationError, Mode, duties, lock};
 
 #[derive(Clone)]
 pub struct Automations(pub(crate) Inbox);
 
+/// The process's inbox, as a request, a term or an attempt uses it.
 #[derive(Clone)]
-pub(crate) struct Inbox(Arc<Shared>);
+pub(crate) struct Inbox {
+    shared: Arc<Shared>,
+    /// Fenced by the term or the attempt.
+    pub runner: CloudRunner,
+    pub term: Option<Term>,
+    /// Stops what it has spawned.
+    over: CancellationToken,
+}
 
 pub(crate) struct Shared {
     pub engine: Engine,
     pub mode: Mode,
     pub intake: Intake,
-    pub lanes: Lanes,
+    pub turns: Turns,
     pub stats: Mutex<Stats>,
-    /// Told when a waiting delivery may have become ready.
-    pub ready: Notify,
-    /// Told when there may be a question to put to a bot's code.
-    pub asked: Notify,
-    index: RwLock<Index>,
-    /// Or an older revision could be put into the index after a newer one.
-    reloading: tokio::sync::Mutex<()>,
+    pub roster: Roster,
     draining: CancellationToken,
 }
 
 impl Automations {
-    /// Takes up every delivery that was stored and not dealt with, and the ticks that are due.
+    /// Whenever this process holds the duties, it takes up every delivery that was stored and not
+    /// dealt with, and the ticks that are due. A worker only answers the tools of its runs.
     pub async fn start(engine: Engine) -> Result<Self, AutomationError> {
         Self::start_as(engine, Mode::Serve).await
     }
 
     pub async fn start_as(engine: Engine, mode: Mode) -> Result<Self, AutomationError> {
-        engine.store().reopen_deliveries().await?;
-        let automations = Self(Inbox(Arc::new(Shared {
+        let runner = engine.runner().clone();
+        let shared = Shared {
             intake: Intake::start(engine.store().clone()),
-            lanes: Lanes::default(),
+            turns: Turns::default(),
             stats: Mutex::default(),
-            ready: Notify::new(),
-            asked: Notify::new(),
-            index: RwLock::default(),
-            reloading: tokio::sync::Mutex::default(),
+            roster: Roster::default(),
             draining: CancellationToken::new(),
             mode,
             engine,
-        })));
-        automations.reload_all().await?;
-
-        let inbox = &automations.0;
-        crate::code::start(inbox);
-        inbox.spawn(sorting::run(inbox.clone()));
-        inbox.spawn(launch::run(inbox.clone()));
-        if mode == Mode::Serve {
-            inbox.spawn(cron::run(inbox.clone(), Timestamp::now()));
+        };
+        let inbox = Inbox::new(Arc::new(shared), runner);
+        crate::code::serve_tools(&inbox);
+        if !matches!(inbox.engine.role(), Role::Worker) {
+            inbox.load_bots().await?;
+            inbox.spawn(roster::follow(inbox.clone()));
+            inbox.spawn(duties::hold(inbox.clone()));
         }
-        inbox.spawn(sweep(inbox.clone()));
-        for connector in inbox.connectors().iter().filter(|_| !mode.is_trial()) {
-            inbox.spawn(sink::listen(inbox.clone(), Arc::clone(connector)));
-        }
-        Ok(automations)
+        Ok(Self(inbox))
     }
 
-    /// Takes note that a bot was saved, enabled, disabled or deleted.
+    /// Takes note that a bot was saved, enabled, disabled or deleted, and tells the other fronts.
     pub async fn reload(&self, name: &str) -> Result<(), AutomationError> {
-        let (inbox, _alone) = (&self.0, self.0.reloading.lock().await);
-        let Some(record) = inbox.store().bot(name).await? else {
-            inbox.index.write().unwrap_or_else(PoisonError::into_inner).remove(name);
-            return self.drop_backlog(name, None, "the bot was deleted").await.map(drop);
-        };
-        let bot = Bot::from(inbox.store().bot_revision(name, record.revision).await?);
-        let listener = Listener::new(&record, &bot, inbox.engine.config(), inbox.connectors());
-        inbox.index.write().unwrap_or_else(PoisonError::into_inner).insert(listener);
+        self.0.catch_up().await?;
+        self.0.store().signal(Signal::BotChanged(name.to_owned()));
+        if self.0.store().bot(name).await?.is_none() {
+            self.drop_backlog(name, None, "the bot was deleted").await?;
+        }
         Ok(())
     }
 
+    /// For a change to several bots that has deleted none.
     pub async fn reload_all(&self) -> Result<(), AutomationError> {
-        for record in self.0.store().bots().await? {
-            match self.reload(&record.name).await {
-                Err(AutomationError::Store(error @ StoreError::Unreadable { .. })) => {
-                    tracing::error!(bot = record.name, %error, "nothing will wake this bot");
-                }
-                reloaded => reloaded?,
-            }
-        }
+        self.0.catch_up().await?;
+        self.0.store().signal(Signal::BotChanged(String::new()));
         Ok(())
     }
 
@@ -127,19 +109,40 @@ impl Automations {
         lock(&self.0.stats).clone()
     }
 
-    /// Stops listening, ticking and routing. What still arrives is stored for the next start.
+    /// Stops listening, ticking and routing. What still arrives is stored for the next term.
     pub fn drain(&self) {
         self.0.draining.cancel();
     }
 }
 
 impl Inbox {
-    pub(crate) fn downgrade(&self) -> Weak<Shared> {
-        Arc::downgrade(&self.0)
+    pub(crate) fn new(shared: Arc<Shared>, runner: CloudRunner) -> Self {
+        Self { over: shared.draining.clone(), shared, runner, term: None }
     }
 
-    pub(crate) fn upgrade(shared: &Weak<Shared>) -> Option<Self> {
-        shared.upgrade().map(Self)
+    /// What it spawns is stopped when the guard is dropped.
+    pub(crate) fn for_term(&self, term: Term) -> (Self, DropGuard) {
+        let (shared, over) = (Arc::clone(&self.shared), self.draining.child_token());
+        let guard = over.clone().drop_guard();
+        (Self { shared, runner: self.runner.fenced(term), term: Some(term), over }, guard)
+    }
+
+    pub(crate) fn downgrade(&self) -> Weak<Shared> {
+        Arc::downgrade(&self.shared)
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        self.runner.store()
+    }
+
+    /// The work may be dropped wherever it is, so each of its steps must be one transaction.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.over.clone().run_until_cancelled_owned(work));
+    }
+
+    /// For work that has something to put away when the term ends.
+    pub(crate) fn spawn_past_term(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.draining.clone().run_until_cancelled_owned(work));
     }
 }
 
@@ -147,39 +150,16 @@ impl Deref for Inbox {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
-        &self.0
+        &self.shared
     }
 }
 
 impl Shared {
-    pub(crate) fn store(&self) -> &Store {
-        self.engine.store()
-    }
-
     pub(crate) fn connectors(&self) -> &Connectors {
         self.engine.connectors()
     }
 
     pub(crate) fn index(&self) -> RwLockReadGuard<'_, Index> {
-        self.index.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A drain drops the work wherever it is, so each of its steps must be one transaction.
-    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.draining.clone().run_until_cancelled_owned(work));
-    }
-}
-
-async fn sweep(inbox: Inbox) {
-    let Some(retention) = inbox.engine.config().automations().delivery_retention else { return };
-    loop {
-        let before = Timestamp::now().checked_sub(retention).unwrap_or(Timestamp::UNIX_EPOCH);
-        match inbox.store().prune_deliveries(before).await {
-            Ok(0) => {}
-            Ok(_) => continue,
-            Err(error) => tracing::error!(%error, "cannot delete old deliveries"),
-        }
-        tokio::time::sleep((retention / 4).clamp(Duration::from_secs(1), LONGEST_SWEEP_PAUSE))
-            .await;
+        self.roster.index()
     }
 }

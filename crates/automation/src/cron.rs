@@ -15,7 +15,7 @@ use crate::reading::{Tick, payload};
 /// No timer knows of a clock that is set, or of a machine that sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 /// A tick that is noticed later than this was slept through.
-const GRACE: SignedDuration = SignedDuration::from_mins(5);
+pub(crate) const GRACE: SignedDuration = SignedDuration::from_mins(5);
 
 struct Timer {
     bot: String,
@@ -35,6 +35,7 @@ pub(crate) fn schedule_name(trigger: &Trigger) -> String {
     format!("{line} in {}{topic}", trigger.timezone.as_deref().unwrap_or("UTC"))
 }
 
+/// A tick from before `started` was missed.
 pub(crate) async fn run(inbox: Inbox, started: Timestamp) {
     let (mut timers, mut version) = (Timers::new(), None);
     loop {
@@ -104,7 +105,7 @@ async fn fire(
             was_missed,
             is_skipped: was_missed && timer.missed == MissedTicks::Skip,
         };
-        // The same tick is a repeat: from another of the bot's schedules, or after a crash here.
+        // The same tick is a repeat: from another of the bot's schedules, or after a hand-over here.
         let delivery = NewDelivery {
             service: CRON.to_owned(),
             source_id: format!("{due} {} {}", timer.bot, timer.topic).trim_end().to_owned(),
@@ -112,6 +113,7 @@ async fn fire(
             bot: Some(timer.bot.clone()),
             payload: payload(&tick),
         };
+        inbox.store().check_fence().await?;
         inbox.take_in(CRON, delivery).await?;
         inbox.store().set_bookmark(CRON, bookmark, Some(&now.to_string())).await?;
         timer.next = timer.schedule.next_after(now);

@@ -4,6 +4,7 @@ use drover_bot::RegistryError;
 use drover_connectors::Refusal;
 use drover_engine::EngineError;
 use drover_protocol::DeliveryId;
+use drover_runner::Rejection;
 use drover_store::{Fate, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -44,11 +45,26 @@ pub enum AutomationError {
 }
 
 impl AutomationError {
+    /// Whether something that the cluster needs is away, so that the request can be made again.
+    pub fn is_unavailable(&self) -> bool {
+        match self {
+            Self::Store(error)
+            | Self::Registry(RegistryError::Store(error))
+            | Self::Engine(
+                EngineError::Store(error) | EngineError::Rejected(Rejection::Store(error)),
+            ) => error.is_unavailable(),
+            Self::NotStored(error) => error.is_unavailable(),
+            Self::Engine(EngineError::Temporal { .. }) => true,
+            _ => false,
+        }
+    }
+
     pub fn help(&self) -> Option<String> {
         let help = match self {
             Self::Store(error) => return error.help(),
             Self::Engine(error) => return error.help(),
             Self::Registry(error) => return error.help(),
+            Self::NotStored(error) if error.is_unavailable() => "Send it again later.",
             Self::NotStored(_) => "The server's disk may be full. Send it again later.",
             Self::NoSuchService => "Give it a table in config.toml, such as [github] or [slack].",
             Self::NoSuchBot(_) => "`drover automation list` shows them.",

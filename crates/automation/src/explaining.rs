@@ -30,6 +30,7 @@ impl Automations {
         let Ok(Reading::Activity(activity)) = read(self.0.connectors(), delivery) else {
             return Ok(Vec::new());
         };
+        self.0.catch_up().await?;
         let index = self.0.index();
         let listeners = index.listeners(&activity);
         let bots = bots.iter().filter_map(|name| index.bot(name));

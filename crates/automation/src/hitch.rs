@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_connectors::ServiceError;
 use drover_engine::EngineError;
 use drover_runner::Rejection;
-use drover_store::StoreError;
+use drover_store::{StoreError, outlast};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -38,8 +38,32 @@ impl Backoff {
 }
 
 impl Hitch {
+    pub(crate) fn passing(cause: impl ToString) -> Self {
+        Self::Passing { cause: cause.to_string(), retry_after: None }
+    }
+
     fn lasting(cause: impl ToString, help: Option<String>) -> Self {
         Self::Lasting([cause.to_string()].into_iter().chain(help).collect::<Vec<_>>().join(". "))
+    }
+}
+
+/// Whether the fault is the store's or this process's, and not that of what was asked.
+pub(crate) fn is_passing(error: &StoreError) -> bool {
+    error.is_unavailable() || matches!(error, StoreError::Database(_) | StoreError::TermEnded)
+}
+
+/// For a step that can be taken twice, and without which its stage cannot go on.
+pub(crate) async fn persist<T, Step>(task: &str, mut step: impl FnMut() -> Step) -> T
+where
+    Step: Future<Output = Result<T, StoreError>>,
+{
+    let mut backoff = Backoff::default();
+    loop {
+        match outlast(&mut step).await {
+            Ok(done) => return done,
+            Err(error) => tracing::error!(%error, "cannot {task}; trying again"),
+        }
+        backoff.wait(None).await;
     }
 }
 
@@ -55,7 +79,7 @@ pub(crate) async fn contained<T: Send + 'static>(
         Some(Err(fault)) if fault.is_panic() => {
             Err(Hitch::lasting("the server failed on it", None))
         }
-        _ => Err(Hitch::Passing { cause: "the server is stopping".to_owned(), retry_after: None }),
+        _ => Err(Hitch::passing("the server is stopping")),
     }
 }
 
@@ -73,11 +97,9 @@ impl From<ServiceError> for Hitch {
 
 impl From<StoreError> for Hitch {
     fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Database(_) => {
-                Self::Passing { cause: error.to_string(), retry_after: None }
-            }
-            _ => Self::lasting(&error, error.help()),
+        match is_passing(&error) {
+            true => Self::passing(error),
+            false => Self::lasting(&error, error.help()),
         }
     }
 }
@@ -88,6 +110,7 @@ impl From<EngineError> for Hitch {
             EngineError::Store(error) | EngineError::Rejected(Rejection::Store(error)) => {
                 error.into()
             }
+            EngineError::Temporal { .. } => Self::passing(error),
             _ => Self::lasting(&error, error.help()),
         }
     }

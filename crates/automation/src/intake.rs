@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_protocol::DeliveryId;
-use drover_store::{NewDelivery, Store, StoreError};
-use tokio::sync::{Notify, mpsc, oneshot};
+use drover_store::{Bell, NewDelivery, Store, StoreError};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::AutomationError;
@@ -18,15 +18,13 @@ type Reply = oneshot::Sender<Result<Option<DeliveryId>, Arc<StoreError>>>;
 
 pub(crate) struct Intake {
     queue: mpsc::Sender<(NewDelivery, Reply)>,
-    stored: Arc<Notify>,
 }
 
 impl Intake {
     pub(crate) fn start(store: Store) -> Self {
         let (queue, arrivals) = mpsc::channel(4 * MAX_BATCH);
-        let stored = Arc::new(Notify::new());
-        tokio::spawn(write(store, arrivals, Arc::clone(&stored)));
-        Self { queue, stored }
+        tokio::spawn(write(store, arrivals));
+        Self { queue }
     }
 
     /// Returns once it is on disk. `None` if it was there already.
@@ -35,24 +33,15 @@ impl Intake {
         self.queue.send((it, reply)).await.map_err(|_| AutomationError::Stopped)?;
         replied.await.map_err(|_| AutomationError::Stopped)?.map_err(AutomationError::NotStored)
     }
-
-    /// Waits until more has been stored.
-    pub(crate) async fn stored(&self) {
-        self.stored.notified().await;
-    }
 }
 
-async fn write(
-    store: Store,
-    mut arrivals: mpsc::Receiver<(NewDelivery, Reply)>,
-    stored: Arc<Notify>,
-) {
+async fn write(store: Store, mut arrivals: mpsc::Receiver<(NewDelivery, Reply)>) {
     let mut batch = Vec::new();
     while arrivals.recv_many(&mut batch, MAX_BATCH).await > 0 {
         let began = Instant::now();
         let (deliveries, replies): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
         let added = store.add_deliveries(&deliveries).await.map_err(Arc::new);
-        stored.notify_one();
+        store.ring(Bell::DeliveryStored);
         for (place, reply) in replies.into_iter().enumerate() {
             let _ = reply.send(added.as_ref().map(|ids| ids[place].clone()).map_err(Arc::clone));
         }

@@ -15,8 +15,11 @@ const TURNS_A_SERVICE: usize = 16;
 pub(crate) struct Lanes {
     /// Only ids, since an outage may let many gather.
     queues: Mutex<HashMap<String, VecDeque<DeliveryId>>>,
-    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
+
+/// By service.
+#[derive(Default)]
+pub(crate) struct Turns(Mutex<HashMap<String, Arc<Semaphore>>>);
 
 impl Lanes {
     /// True if nobody works on the lane, so that the caller must.
@@ -36,10 +39,12 @@ impl Lanes {
         }
         next
     }
+}
 
-    pub(crate) async fn turn(&self, service: &str) -> Option<OwnedSemaphorePermit> {
+impl Turns {
+    pub(crate) async fn take(&self, service: &str) -> Option<OwnedSemaphorePermit> {
         let new = || Arc::new(Semaphore::new(TURNS_A_SERVICE));
-        let turns = Arc::clone(lock(&self.turns).entry(service.to_owned()).or_insert_with(new));
+        let turns = Arc::clone(lock(&self.0).entry(service.to_owned()).or_insert_with(new));
         turns.acquire_owned().await.ok()
     }
 }

@@ -1,5 +1,6 @@
 //! Hands each accepted delivery to its topic's agent, when that agent can take it.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use drover_connectors::Background;
 use drover_engine::EngineError;
 use drover_protocol::{AgentId, BotScope, CloudSpec, Confidential, Part, UserId};
 use drover_store::{
-    AgentRecord, BotRecord, Claim, Fate, NewCloudAgent, NewRun, NewSteer, StoreError, Waiting,
+    AgentRecord, Bell, BotRecord, Claim, Fate, NewCloudAgent, NewRun, NewSteer, StoreError, Waiting,
 };
 
 use crate::automations::Inbox;
@@ -26,32 +27,35 @@ type InHand = Arc<Mutex<HashSet<(String, String)>>>;
 
 pub(crate) async fn run(inbox: Inbox) {
     let (mut ended, in_hand) = (inbox.engine.ended(), InHand::default());
+    let mut ready = inbox.store().bell(Bell::DeliveryReady);
     loop {
         let began = Instant::now();
-        match inbox.store().next_waiting().await {
-            Ok(ready) => hand_out(&inbox, ready, &in_hand),
-            Err(error) => tracing::error!(%error, "cannot read the waiting deliveries"),
+        if let Err(error) = hand_out(&inbox, &in_hand).await {
+            tracing::error!(%error, "cannot read the waiting deliveries");
         }
         // A long backlog must not keep the database from everyone else.
         tokio::time::sleep(TICK.min(began.elapsed() * 4)).await;
         tokio::select! {
-            () = inbox.ready.notified() => {}
+            () = ready.rung() => {}
             _ = ended.changed() => {}
             () = tokio::time::sleep(TICK) => {}
         }
     }
 }
 
-fn hand_out(inbox: &Inbox, ready: Vec<Waiting>, in_hand: &InHand) {
+async fn hand_out(inbox: &Inbox, in_hand: &InHand) -> Result<(), EngineError> {
     let mut rooms: HashMap<UserId, usize> = HashMap::new();
-    for waiting in ready {
+    for waiting in inbox.store().next_waiting().await? {
         let key = (waiting.bot.clone(), waiting.topic.clone());
         if lock(in_hand).contains(&key) {
             continue;
         }
         let owner = inbox.index().bot(&waiting.bot).map(|bot| bot.runs_as);
         if let Some(owner) = owner.filter(|_| !waiting.may_steer) {
-            let room = rooms.entry(owner).or_insert_with(|| inbox.engine.room_for(owner));
+            let room = match rooms.entry(owner) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(inbox.engine.room_for(owner).await?),
+            };
             let Some(left) = room.checked_sub(1) else { continue };
             *room = left;
         }
@@ -62,10 +66,11 @@ fn hand_out(inbox: &Inbox, ready: Vec<Waiting>, in_hand: &InHand) {
             lock(&in_hand).remove(&key);
             if fate != Fate::Waiting {
                 lock(&inner.stats).count(fate, 1);
-                inner.ready.notify_one();
+                inner.store().ring(Bell::DeliveryReady);
             }
         });
     }
+    Ok(())
 }
 
 async fn see_through(inbox: &Inbox, waiting: &Waiting) -> Fate {
@@ -121,7 +126,7 @@ async fn launch(inbox: Inbox, waiting: Waiting) -> Result<Fate, Hitch> {
     let Background { parts, seen } =
         background(&inbox, &brief, seen.filter(|_| agent.is_some())).await?;
     let folded = waiting.folded;
-    let claim = Claim { waiting, takes_topic: true, from, seen };
+    let claim = Claim { waiting, takes_topic: true, from, seen, term: inbox.term };
     let handover = Handover { plan, agent, is_busy, claim };
     let mut prompt = prompt::write(&brief, parts);
     prompt.extend(prompt::repeats(folded));
@@ -182,7 +187,7 @@ async fn background(
     let Some(connector) = service.and_then(|service| inbox.connectors().get(service)) else {
         return Ok(Background::default());
     };
-    let _turn = inbox.lanes.turn(connector.service().name).await;
+    let _turn = inbox.turns.take(connector.service().name).await;
     match connector.background(&brief.activity, seen.as_deref()).await.map_err(Hitch::from) {
         Err(Hitch::Lasting(cause)) => {
             tracing::warn!(cause, "a run starts without what was said before");

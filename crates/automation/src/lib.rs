@@ -10,12 +10,15 @@
 //! | `routing` | asks its service for the rest, and applies each bot's `rules` |
 //! | `code` | puts it to the bot's own handler, if it has one |
 //! | `launch` | gives it to the topic's agent, once that can take it |
+//!
+//! Any front takes a delivery in. The later stages are `duties`, which one front holds at a time.
 
 mod arrivals;
 mod autofix;
 mod automations;
 mod code;
 mod cron;
+mod duties;
 mod error;
 mod explaining;
 mod hitch;
@@ -29,6 +32,7 @@ mod press;
 mod privacy;
 mod prompt;
 mod reading;
+mod roster;
 mod routing;
 mod rules;
 mod sessions;

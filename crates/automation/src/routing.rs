@@ -4,22 +4,23 @@ use std::sync::Arc;
 
 use drover_connectors::{Needs, Reading};
 use drover_protocol::{Activity, DeliveryId, Standing};
-use drover_store::{DeliveryState, Fate, Routed, Ruling, StoreError};
+use drover_store::{Bell, DeliveryState, Fate, Routed, Ruling, StoreError};
 
 use crate::automations::Inbox;
 use crate::hitch::{Backoff, Hitch, contained};
 use crate::index::Listener;
+use crate::lanes::Lanes;
 use crate::reading::read;
 use crate::rules::{Case, dismissal, is_push};
 use crate::sorting::UNHEARD;
 use crate::{autofix, lock, press, sessions, testing};
 
 /// Routes the lane's deliveries in order, until it has none.
-pub(crate) async fn work_on(inbox: Inbox, service: String, lane: String) {
-    while let Some(id) = inbox.lanes.pop(&lane) {
+pub(crate) async fn work_on(inbox: Inbox, lanes: Arc<Lanes>, service: String, lane: String) {
+    while let Some(id) = lanes.pop(&lane) {
         let mut backoff = Backoff::default();
         loop {
-            let turn = inbox.lanes.turn(&service).await;
+            let turn = inbox.turns.take(&service).await;
             let routed = contained(route(inbox.clone(), id.clone())).await;
             drop(turn);
             let retry_after = match routed {
@@ -177,8 +178,8 @@ pub(crate) async fn record(
 pub(crate) async fn act_on(inbox: &Inbox, routed: Routed) {
     for fate in routed.fates {
         match fate {
-            Fate::Delayed => inbox.asked.notify_one(),
-            Fate::Waiting => inbox.ready.notify_one(),
+            Fate::Delayed => inbox.store().ring(Bell::Asked),
+            Fate::Waiting => inbox.store().ring(Bell::DeliveryReady),
             _ => lock(&inbox.stats).count(fate, 1),
         }
     }

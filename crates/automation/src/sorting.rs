@@ -1,13 +1,15 @@
 //! The first look at each delivery, in batches. Most concern no bot, and end here.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_connectors::Reading;
 use drover_protocol::Activity;
-use drover_store::{DeliveryState, Sorted, StoreError, StoredDelivery};
+use drover_store::{Bell, DeliveryState, Sorted, StoredDelivery};
 
 use crate::automations::Inbox;
-use crate::hitch::Backoff;
+use crate::hitch::persist;
+use crate::lanes::Lanes;
 use crate::reading::read;
 use crate::{autofix, lock, routing};
 
@@ -23,45 +25,37 @@ struct Lane {
 }
 
 pub(crate) async fn run(inbox: Inbox) {
-    let mut backoff = Backoff::default();
+    let (lanes, mut stored) = (Arc::default(), inbox.store().bell(Bell::DeliveryStored));
     loop {
-        match sort_batch(&inbox).await {
-            Ok(had_work) => {
-                backoff = Backoff::default();
-                match had_work {
-                    true => tokio::time::sleep(PAUSE).await,
-                    false => inbox.intake.stored().await,
-                }
-            }
-            Err(error) => {
-                tracing::error!(%error, "cannot sort deliveries; trying again");
-                backoff.wait(None).await;
-            }
+        let batch = persist("read the new deliveries", || inbox.store().new_deliveries()).await;
+        if batch.is_empty() {
+            stored.rung().await;
+            continue;
         }
+        // Only now is every bot known that was saved before these arrived.
+        persist("read the bots", || inbox.catch_up()).await;
+        sort_batch(&inbox, &lanes, batch).await;
+        tokio::time::sleep(PAUSE).await;
     }
 }
 
-async fn sort_batch(inbox: &Inbox) -> Result<bool, StoreError> {
-    let batch = inbox.store().new_deliveries().await?;
-    if batch.is_empty() {
-        return Ok(false);
-    }
+async fn sort_batch(inbox: &Inbox, queues: &Arc<Lanes>, batch: Vec<StoredDelivery>) {
     // Parsing a batch would hold up the replies that share its thread.
     let sorter = inbox.clone();
     let sorted = tokio::task::spawn_blocking(move || {
         batch.into_iter().map(|delivery| sort(&sorter, delivery)).unzip()
     });
     let (sorted, lanes): (Vec<_>, Vec<_>) = sorted.await.unwrap_or_default();
-    inbox.store().note_sorted(&sorted).await?;
+    // A try that seems to fail may have been stored, and then no later batch would hold these.
+    persist("sort deliveries", || inbox.store().note_sorted(&sorted)).await;
 
     lock(&inbox.stats).unheard += lanes.iter().filter(|lane| lane.is_none()).count() as u64;
     for (Sorted { id, .. }, lane) in sorted.into_iter().zip(lanes) {
         let Some(Lane { service, name }) = lane else { continue };
-        if inbox.lanes.push(&name, id) {
-            inbox.spawn(routing::work_on(inbox.clone(), service, name));
+        if queues.push(&name, id) {
+            inbox.spawn(routing::work_on(inbox.clone(), Arc::clone(queues), service, name));
         }
     }
-    Ok(true)
 }
 
 fn sort(inbox: &Inbox, delivery: StoredDelivery) -> (Sorted, Option<Lane>) {

@@ -63,8 +63,7 @@ impl Automations {
         bot: &str,
         sample: Sample,
     ) -> Result<DeliveryId, AutomationError> {
-        let listener = self.0.index().bot(bot).cloned();
-        let listener = listener.ok_or_else(|| AutomationError::NoSuchBot(bot.to_owned()))?;
+        let listener = self.0.current(bot).await?;
         let activity = make_up(&self.0, &listener, sample).await;
         let activity = activity.map_err(|it| RegistryError::from(Problems::from(it)))?;
         self.begin_test(for_bot(bot, SAMPLE, &activity.kinds[0], payload(&activity))).await

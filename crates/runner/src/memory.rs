@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use drover_agent::{Builtin, CallContext, Tool, ToolError, ToolSource};
 use drover_protocol::{Assignment, RunId, ToolResult, untrusted};
-use drover_store::{Note, NoteAuthor, NoteEdit, NoteError, Store, StoreError};
+use drover_store::{Note, NoteAuthor, NoteEdit, NoteError, Store, StoreError, outlast};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -129,7 +129,7 @@ impl MemoryTool {
     async fn notes(&self) -> Result<Vec<Note>, ToolError> {
         match &self.copy {
             Some(copy) => Ok(copy.lock().await.clone()),
-            None => self.store.notes(&self.bot).await.map_err(failed),
+            None => outlast(|| self.store.notes(&self.bot)).await.map_err(failed),
         }
     }
 
@@ -142,9 +142,11 @@ impl MemoryTool {
 
     async fn change(&self, name: &str, edit: &NoteEdit, serial: u64) -> Result<(), StoreError> {
         let Some(copy) = &self.copy else {
-            let agent = &self.store.run(&self.run).await?.agent_id;
-            let author = NoteAuthor::Call { agent, run: &self.run, serial };
-            return self.store.edit_note(&self.bot, name, edit, author).await.map(drop);
+            let agent = &outlast(|| self.store.run(&self.run)).await?.agent_id;
+            let author = || NoteAuthor::Call { agent, run: &self.run, serial };
+            return outlast(|| self.store.edit_note(&self.bot, name, edit, author()))
+                .await
+                .map(drop);
         };
         let mut notes = copy.lock().await;
         let content = edit.apply(&notes, name)?;

@@ -51,7 +51,7 @@ impl Subject<'_> {
         };
         // This is tried every second, and must not ask the forge each time.
         let is_busy = agent.as_ref().is_some_and(|agent| !agent.status.has_ended());
-        if is_busy || inbox.engine.room_for(fixer.owner) == 0 {
+        if is_busy || inbox.engine.room_for(fixer.owner).await? == 0 {
             return Ok(Ok(Fate::Waiting));
         }
         // Its last push may have been stored since the pushes were read.
@@ -59,7 +59,7 @@ impl Subject<'_> {
             return Ok(Ok(Fate::Waiting));
         };
 
-        let _turn = inbox.lanes.turn(&self.topic.service).await;
+        let _turn = inbox.turns.take(&self.topic.service).await;
         self.pull_request = self.forge.pull_request(self.topic).await?;
         if let Some(objection) = self.objection(&fixer) {
             return skip(&objection);
@@ -93,7 +93,7 @@ impl Subject<'_> {
         plan.options.autofix = Some(errand.terms);
         let (from, seen) = attending.map_or((None, None), |it| (Some(it.id), it.seen));
         let takes_topic = !matches!(fixer.kind, Kind::Agent(_));
-        let claim = Claim { waiting: waiting.clone(), takes_topic, from, seen };
+        let claim = Claim { waiting: waiting.clone(), takes_topic, from, seen, term: inbox.term };
         let handover = Handover { plan, agent, is_busy: false, claim };
         or_waiting(handover.make(inbox, prompt).await).map(Ok)
     }

@@ -71,7 +71,7 @@ impl<'a> Subject<'a> {
         let (agent_id, owner) = Fixer::signature(fixer);
         let sender = Sender { run_id: RunId::new(self.key()), agent_id, owner, origin: None };
         let comment = Effect::Comment { topic: self.topic.clone(), body, reply_to: None };
-        Ok(self.inbox.engine.runner().post(sender, occasion, comment).await?)
+        Ok(self.inbox.runner.post(sender, occasion, comment).await?)
     }
 }
 

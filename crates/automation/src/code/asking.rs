@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use drover_store::{Asked, Fate, Ruling};
+use drover_store::{Asked, Bell, Fate, Ruling};
 
 use super::handlers::{self, Progress};
 use crate::automations::Inbox;
-use crate::hitch::{Backoff, Hitch, contained};
+use crate::hitch::{Backoff, Hitch, contained, persist};
 use crate::{lock, routing};
 
 /// Nothing tells of a pause that is lifted.
@@ -20,7 +20,7 @@ const HANDLERS_A_BOT: usize = 32;
 type InHand = Arc<Mutex<HashMap<Asked, bool>>>;
 
 pub(super) async fn run(inbox: Inbox) {
-    let in_hand = InHand::default();
+    let (in_hand, mut asked) = (InHand::default(), inbox.store().bell(Bell::Asked));
     loop {
         let began = Instant::now();
         match inbox.store().asked().await {
@@ -28,7 +28,7 @@ pub(super) async fn run(inbox: Inbox) {
             Err(error) => tracing::error!(%error, "cannot read the questions to bots' code"),
         }
         tokio::time::sleep(TICK.min(began.elapsed() * 4)).await;
-        let _ = tokio::time::timeout(TICK, inbox.asked.notified()).await;
+        let _ = tokio::time::timeout(TICK, asked.rung()).await;
     }
 }
 
@@ -53,14 +53,18 @@ fn hand_out(inbox: &Inbox, all: &[Asked], in_hand: &InHand) {
 async fn see_through(inbox: Inbox, asked: Asked, is_last: bool, in_hand: InHand) {
     let mut backoff = Backoff::default();
     let ruling = loop {
-        match contained(handlers::answer(inbox.clone(), asked.clone(), is_last)).await {
-            Ok(Progress::Decided(ruling)) => break Some(*ruling),
+        let ruled = match contained(handlers::answer(inbox.clone(), asked.clone(), is_last)).await {
+            Ok(Progress::Decided(ruling)) => Ok(*ruling),
             Ok(Progress::Working(task)) => {
                 lock(&in_hand).insert(asked.clone(), false);
-                inbox.asked.notify_one();
-                break Some(handlers::finish_task(task).await);
+                inbox.store().ring(Bell::Asked);
+                handlers::finish_task(task).await
             }
             Ok(Progress::DecidedBefore) => break None,
+            Err(hitch) => Err(hitch),
+        };
+        match ruled {
+            Ok(ruling) => break Some(ruling),
             Err(Hitch::Lasting(cause)) => break Some(Ruling::Close(Fate::Failed, cause)),
             Err(Hitch::Passing { cause, retry_after }) => {
                 tracing::warn!(delivery = %asked.delivery, cause, "cannot ask a bot's code yet");
@@ -72,14 +76,9 @@ async fn see_through(inbox: Inbox, asked: Asked, is_last: bool, in_hand: InHand)
         if let Ruling::Close(Fate::Failed, cause) = &ruling {
             inbox.log_for(&asked.bot, format!("{}: {cause}", asked.delivery));
         }
-        loop {
-            match inbox.store().settle(&asked, &ruling).await {
-                Ok(routed) => break routing::act_on(&inbox, routed).await,
-                Err(error) => tracing::error!(%error, "cannot record what a bot's code decided"),
-            }
-            backoff.wait(None).await;
-        }
+        let settle = || inbox.store().settle(&asked, &ruling);
+        routing::act_on(&inbox, persist("record what a bot's code decided", settle).await).await;
     }
     lock(&in_hand).remove(&asked);
-    inbox.asked.notify_one();
+    inbox.store().ring(Bell::Asked);
 }

@@ -18,7 +18,7 @@ use super::{describe, locate};
 use crate::arrivals::for_bot;
 use crate::automations::Inbox;
 use crate::cron::schedule_name;
-use crate::hitch::Hitch;
+use crate::hitch::{Hitch, is_passing};
 use crate::index::Listener;
 use crate::reading::{Tick, payload};
 use crate::rules::Brief;
@@ -90,7 +90,7 @@ impl Automations {
         bot: &str,
         name: &str,
     ) -> Result<drover_protocol::DeliveryId, AutomationError> {
-        let listener = self.0.listener(bot)?;
+        let listener = self.0.current(bot).await?;
         let schedule =
             listener.definition.manifest.schedules.iter().find(|it| it.origin.name == name);
         let missing = || AutomationError::NoSuchPart(format!("schedule `{name}`"));
@@ -111,7 +111,9 @@ pub(super) async fn answer(inbox: Inbox, asked: Asked, is_last: bool) -> Result<
         Question::Accepted { acceptance, .. } => acceptance.brief["is_test"] == true,
         Question::Reminder(_) => false,
     };
-    let Some(bot) = inbox.listener(&asked.bot).ok().filter(|bot| bot.enabled || is_test) else {
+    inbox.catch_up().await?;
+    let bot = inbox.index().bot(&asked.bot).cloned();
+    let Some(bot) = bot.filter(|bot| bot.enabled || is_test) else {
         return Ok(closed(Fate::Dropped, "the bot was disabled meanwhile"));
     };
     let (handlers, acceptance) = match question {
@@ -226,7 +228,7 @@ impl Case<'_> {
             let scope = self.scope("schedule");
             let (_, ending) =
                 call::<Value>(scope, "schedule.run", json!({"name": name}), WORK_LIMIT).await?;
-            return Ok(finish(ending).await);
+            return finish(ending).await;
         };
         let (channel, title) = ("schedule".to_owned(), Some(name.clone()));
         let (mode, dry_run) = (SessionMode::Task, self.brief.is_test);
@@ -243,44 +245,51 @@ impl Case<'_> {
     }
 }
 
-/// A handler that throws, hangs or takes its process down is not asked again.
+/// A handler that throws, hangs or takes its process down is not asked again, unless the store
+/// had failed it.
 pub(super) async fn call<T: serde::de::DeserializeOwned>(
     scope: Scope,
     method: &str,
     params: Value,
     limit: Duration,
 ) -> Result<(T, Ending), Hitch> {
-    let failed =
-        |error: HostError| Hitch::Lasting(format!("its handler failed: {}", describe(&error)));
+    let outage = scope.outage.clone();
+    let failed = |error: HostError| match error {
+        HostError::Store(error) if is_passing(&error) => Hitch::passing(error),
+        _ => outage
+            .hitch()
+            .unwrap_or_else(|| Hitch::Lasting(format!("its handler failed: {}", describe(&error)))),
+    };
     let (host, ending) = (scope.host().await.map_err(failed)?, scope.ending());
     let result = host.request(method, params, Arc::new(scope), Some(limit)).await;
     Ok((result.map_err(failed)?, ending))
 }
 
 /// For a handler that may have left work running.
-pub(super) async fn finish(ending: Ending) -> Ruling {
+pub(super) async fn finish(ending: Ending) -> Result<Ruling, Hitch> {
     rule_on(ending.within(WORK_LIMIT).await)
 }
 
 /// For one that has.
-pub(super) async fn finish_task(ending: Ending) -> Ruling {
+pub(super) async fn finish_task(ending: Ending) -> Result<Ruling, Hitch> {
     match ending.within(WORK_LIMIT).await {
         End::Silent => {
-            Ruling::Close(Fate::Failed, "its task was cut off: the bot's process ended".into())
+            Ok(Ruling::Close(Fate::Failed, "its task was cut off: the bot's process ended".into()))
         }
         end => rule_on(end),
     }
 }
 
-fn rule_on(end: End) -> Ruling {
+fn rule_on(end: End) -> Result<Ruling, Hitch> {
     let (fate, reason) = match end {
         End::Announced(None) | End::Silent => (Fate::Handled, "its handler has run".to_owned()),
         End::Announced(Some(failure)) => {
             (Fate::Failed, format!("its task failed: {}", locate(&failure)))
         }
+        End::Thwarted(hitch) => return Err(hitch),
         End::Overdue => (Fate::Failed, "its task did not end within 30 minutes".to_owned()),
     };
-    Ruling::Close(fate, reason)
+    Ok(Ruling::Close(fate, reason))
 }
 
 fn closed(fate: Fate, reason: &str) -> Progress {

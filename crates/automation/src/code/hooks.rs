@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use drover_bot::events::{SessionEvent, Teller};
-use drover_bot::{Bot, Fault};
+use drover_bot::{Bot, Fault, HostError};
 use drover_protocol::{AgentId, Assignment, EventBody, SessionInfo, UserId};
-use drover_store::{Hearing, StoreError};
+use drover_store::{Bell, Hearing, StoreError, outlast};
 use serde_json::{Value, json};
 
 use super::describe;
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(10);
 
 pub(super) async fn run(inbox: Inbox) {
     let in_hand = Arc::new(Mutex::new(HashSet::new()));
-    let wake = Arc::clone(inbox.engine.runner().hearing_added());
+    let mut added = inbox.store().bell(Bell::HearingAdded);
     loop {
         let hearings = inbox.store().hearings(None).await.unwrap_or_else(|error| {
             tracing::error!(%error, "cannot find the events that hooks are owed");
@@ -36,17 +36,17 @@ pub(super) async fn run(inbox: Inbox) {
             {
                 continue;
             }
-            let (inner, in_hand, wake) = (inbox.clone(), Arc::clone(&in_hand), Arc::clone(&wake));
+            let (inner, in_hand) = (inbox.clone(), Arc::clone(&in_hand));
             inbox.spawn(async move {
                 if let Err(error) = hear(&inner, &hearing).await {
                     tracing::error!(%error, run = %hearing.run, "cannot tell hooks of a run");
                     tokio::time::sleep(IDLE_PAUSE).await;
                 }
                 lock(&in_hand).remove(&hearing.agent);
-                wake.notify_one();
+                inner.store().ring(Bell::HearingAdded);
             });
         }
-        let _ = tokio::time::timeout(IDLE_PAUSE, wake.notified()).await;
+        let _ = tokio::time::timeout(IDLE_PAUSE, added.rung()).await;
     }
 }
 
@@ -84,8 +84,8 @@ async fn hear(inbox: &Inbox, hearing: &Hearing) -> Result<(), StoreError> {
                     && told.index >= hearing.next_index
                     && audience.wants(&told)
                 {
-                    audience.tell(&told).await?;
-                    store.note_heard(&run.id, Some(told.index + 1)).await?;
+                    while !audience.tell(&told).await? {}
+                    outlast(|| store.note_heard(&run.id, Some(told.index + 1))).await?;
                 }
             }
             if event.run_id == run.id && matches!(event.body, EventBody::RunEnded { .. }) {
@@ -119,7 +119,8 @@ impl Audience<'_> {
         lists.flatten().any(|kind| kind == "*" || *kind == event.kind)
     }
 
-    async fn tell(&self, event: &SessionEvent) -> Result<(), StoreError> {
+    /// False if a hook has failed for an outage of the store, and is to be told again.
+    async fn tell(&self, event: &SessionEvent) -> Result<bool, StoreError> {
         let (store, agent) = (self.inbox.store(), &self.session.id);
         let mut params = json!({"event": event, "session": self.session});
         if let Some(state) = store.session_state(agent).await? {
@@ -127,27 +128,33 @@ impl Audience<'_> {
         }
         let (bot, place) = (Arc::clone(&self.bot), (agent, &event.turn_id, self.owner));
         let scope = Scope::of_run(self.inbox, bot, self.assignment, place, ("hook", event.index));
+        let outage = scope.outage.clone();
         let told = async {
             let host = scope.host().await?;
             host.request::<Value>("event", params, Arc::new(scope), Some(EVENT_LIMIT)).await
         };
+        let has_failed = |result: &Value| result["failures"].get(0).is_some();
         match told.await {
+            Err(HostError::Store(error @ StoreError::TermEnded)) => Err(error),
+            told if outage.hitch().is_some() && told.as_ref().ok().is_none_or(has_failed) => {
+                Ok(false)
+            }
             Ok(result) => {
                 let log = self.inbox.engine.runner().hosts().log(&self.bot.name);
                 let failures = result["failures"].as_array().into_iter().flatten();
                 for failure in failures.filter_map(Value::as_str) {
                     log.note(Fault::Failed(failure.to_owned()));
                 }
-                match result.get("state") {
-                    Some(state) => store.set_session_state(agent, state).await,
-                    None => Ok(()),
+                if let Some(state) = result.get("state") {
+                    outlast(|| store.set_session_state(agent, state)).await?;
                 }
+                Ok(true)
             }
             Err(error) => {
                 let text =
                     format!("a hook failed on {} of {agent}: {}", event.kind, describe(&error));
                 self.inbox.log_for(&self.bot.name, text);
-                Ok(())
+                Ok(true)
             }
         }
     }

@@ -1,4 +1,5 @@
 //! Runs each channel's `onStart` while its revision is live and not paused, and `onStop` after.
+//! A channel moves with the duties.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,7 +38,7 @@ pub(super) async fn run(inbox: Inbox) {
                     let key = (bot.name.clone(), bot.revision, channel.origin.name.clone());
                     let guard = before.remove(&key).unwrap_or_else(|| {
                         let stop = CancellationToken::new();
-                        inbox.spawn(keep(
+                        inbox.spawn_past_term(keep(
                             inbox.clone(),
                             Arc::clone(&bot),
                             key.2.clone(),

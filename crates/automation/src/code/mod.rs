@@ -15,6 +15,7 @@ mod handlers;
 mod hooks;
 mod lifecycle;
 mod messages;
+mod outage;
 mod reminders;
 mod routes;
 mod scope;
@@ -27,6 +28,7 @@ use async_trait::async_trait;
 use drover_bot::{Callbacks, Failure, HostError, NoCallbacks};
 use drover_protocol::{AgentId, DeliveryId};
 use drover_runner::{BotServices, ToolCaller};
+use drover_store::outlast;
 use serde_json::Value;
 
 pub(crate) use self::handlers::{Handler, ask_about, triggers_of};
@@ -34,11 +36,14 @@ pub(crate) use self::reminders::{REMINDER, route_reminder};
 pub use self::routes::{RouteRequest, RouteResponse};
 use self::scope::Scope;
 use crate::automations::{Inbox, Shared};
-use crate::index::Listener;
 use crate::{AutomationError, Automations, Mode};
 
+pub(crate) fn serve_tools(inbox: &Inbox) {
+    inbox.runner.serve_bots_with(Arc::new(Services(inbox.downgrade())));
+}
+
+/// For one term.
 pub(crate) fn start(inbox: &Inbox) {
-    inbox.engine.runner().serve_bots_with(Arc::new(Services(inbox.downgrade())));
     inbox.spawn(asking::run(inbox.clone()));
     inbox.spawn(hooks::run(inbox.clone()));
     if !inbox.mode.is_trial() {
@@ -55,12 +60,12 @@ struct Services(Weak<Shared>);
 #[async_trait]
 impl BotServices for Services {
     async fn session(&self, agent: &AgentId) -> Option<Value> {
-        let inbox = Inbox::upgrade(&self.0)?;
-        serde_json::to_value(inbox.store().session_info(agent).await.ok()?).ok()
+        let shared = self.0.upgrade()?;
+        serde_json::to_value(outlast(|| shared.engine.store().session_info(agent)).await.ok()?).ok()
     }
 
     fn for_tool(&self, caller: ToolCaller) -> Arc<dyn Callbacks> {
-        match Inbox::upgrade(&self.0) {
+        match self.0.upgrade().map(|shared| Inbox::new(shared, caller.server.clone())) {
             Some(inbox) => Arc::new(Scope::of_tool(&inbox, caller)),
             None => Arc::new(NoCallbacks),
         }
@@ -74,7 +79,7 @@ impl Automations {
         bot: &str,
         session: Option<AgentId>,
     ) -> Result<Arc<dyn Callbacks>, AutomationError> {
-        let (listener, id) = (self.0.listener(bot)?, DeliveryId::generate());
+        let (listener, id) = (self.0.current(bot).await?, DeliveryId::generate());
         let mut scope = Scope::of_delivery(&self.0, &listener, &id, "tool");
         if let Some(session) = &session {
             scope.enter(session).await?;
@@ -84,10 +89,6 @@ impl Automations {
 }
 
 impl Shared {
-    fn listener(&self, bot: &str) -> Result<Arc<Listener>, AutomationError> {
-        self.index().bot(bot).cloned().ok_or_else(|| AutomationError::NoSuchBot(bot.to_owned()))
-    }
-
     /// Where the bot's author looks.
     fn log_for(&self, bot: &str, text: String) {
         tracing::warn!(bot, "{text}");

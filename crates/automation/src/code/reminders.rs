@@ -42,6 +42,7 @@ async fn fire_due(inbox: &Inbox) -> Result<(), AutomationError> {
         let mut delivery = for_bot(&due.bot, REMINDER, "due", payload(&due));
         // After a crash here, the same time is a repeat.
         delivery.source_id = format!("{} {}", due.id, due.next_at.unwrap_or(now));
+        inbox.store().check_fence().await?;
         inbox.take_in(REMINDER, delivery).await?;
         inbox.store().note_reminded(&due, next_time(&due.reminder, now)).await?;
     }
@@ -89,7 +90,7 @@ pub(super) async fn remind(mut scope: Scope, due: ReminderRecord) -> Result<Ruli
             let params =
                 json!({"name": reminder.handler, "reminder": shown(&due), "session": session});
             let (Ran { stop }, ending) = call(scope, "reminder.run", params, WORK_LIMIT).await?;
-            (finish(ending).await, stop)
+            (finish(ending).await?, stop)
         }
         Err(Unmet::Automation(
             AutomationError::SessionOver | AutomationError::Store(StoreError::NoSuchAgent(_)),
@@ -97,6 +98,7 @@ pub(super) async fn remind(mut scope: Scope, due: ReminderRecord) -> Result<Ruli
             (Ruling::Close(Fate::Dropped, "its session is over, so it is cancelled".into()), true)
         }
         Err(Unmet::Automation(AutomationError::Store(error))) => return Err(error.into()),
+        Err(unmet) if unmet.is_outage() => return Err(Hitch::passing(unmet)),
         Err(unmet) => return Err(Hitch::Lasting(unmet.to_string())),
     };
     if is_over {

@@ -46,8 +46,9 @@ impl Automations {
         bot: &str,
         request: RouteRequest,
     ) -> Result<RouteResponse, AutomationError> {
+        self.0.catch_up().await?;
         // Strangers ask too, so they cannot tell which of these is missing.
-        let listener = self.0.listener(bot).ok().filter(|it| {
+        let listener = self.0.index().bot(bot).cloned().filter(|it| {
             let mut channels = it.definition.manifest.channels.iter();
             it.enabled
                 && channels.any(|it| it.origin.name == request.channel && !it.routes.is_empty())
@@ -60,6 +61,9 @@ impl Automations {
             host.request("channel.request", &request, Arc::new(scope), Some(ANSWER_LIMIT)).await
         };
         answered.await.map_err(|error: HostError| {
+            if let HostError::Store(error) = error {
+                return error.into();
+            }
             let RouteRequest { method, channel, path, .. } = &request;
             self.0.log_for(bot, format!("{method} {channel}{path} failed: {}", describe(&error)));
             AutomationError::RouteFailed

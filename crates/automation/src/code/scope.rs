@@ -8,13 +8,15 @@ use drover_bot::{Bot, Callbacks, Confinement, Failure, Host, HostError};
 use drover_connectors::Answer;
 use drover_protocol::{Activity, AgentId, Assignment, DeliveryId, Lineage, RunId, UserId};
 use drover_runner::{Envoy, EnvoyError, Keys, Log, ToolCaller};
-use drover_store::{Origin, Sender, Store, StoreError};
+use drover_store::{Origin, Sender, Store, StoreError, outlast};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 
+use super::outage::Outage;
 use crate::automations::Inbox;
+use crate::hitch::Hitch;
 use crate::index::Listener;
 use crate::{AutomationError, lock};
 
@@ -32,6 +34,7 @@ pub(super) struct Scope {
     pub activity: Option<Activity>,
     /// That turn's, while it lasts.
     pub log: Option<Arc<dyn Log>>,
+    pub outage: Outage,
     /// Somebody waits for the code to be done. Once they give up, it can ask for nothing more.
     end: Mutex<Option<oneshot::Sender<Option<Failure>>>>,
 }
@@ -52,13 +55,15 @@ pub(super) enum Unmet {
 pub(super) type Reply = Result<Value, Unmet>;
 
 /// Tells when the work that a handler has left running is over.
-pub(super) struct Ending(oneshot::Receiver<Option<Failure>>);
+pub(super) struct Ending(oneshot::Receiver<Option<Failure>>, Outage);
 
 pub(super) enum End {
     Announced(Option<Failure>),
     /// It left nothing running, or its process has died.
     Silent,
     Overdue,
+    /// It has failed after the store failed it.
+    Thwarted(Hitch),
 }
 
 impl Scope {
@@ -73,7 +78,7 @@ impl Scope {
         let sender =
             sender(&bot.name, AgentId::new(""), RunId::new(id.as_str()), bot.runs_as, &lineage);
         let envoy = Envoy {
-            server: inbox.engine.runner().clone(),
+            server: inbox.runner.clone(),
             bot: Arc::clone(&bot.definition),
             sender,
             captured: inbox.mode.captures(),
@@ -94,7 +99,7 @@ impl Scope {
     ) -> Self {
         let Assignment { revision, lineage, topic, captured, .. } = assignment.clone();
         let envoy = Envoy {
-            server: inbox.engine.runner().clone(),
+            server: inbox.runner.clone(),
             sender: sender(&bot.name, agent.clone(), run.clone(), owner, &lineage),
             bot,
             captured,
@@ -131,6 +136,7 @@ impl Scope {
             run: self.run.clone(),
             activity: self.activity.clone(),
             log: self.log.clone(),
+            outage: self.outage.clone(),
             ..Self::new(&self.inbox, envoy, self.revision, self.lineage.clone(), "tool")
         }
     }
@@ -142,7 +148,7 @@ impl Scope {
         lineage: Lineage,
         source: &'static str,
     ) -> Self {
-        let (session, run, activity, log, end) = Default::default();
+        let (session, run, activity, log, outage, end) = Default::default();
         Self {
             inbox: inbox.clone(),
             envoy,
@@ -153,6 +159,7 @@ impl Scope {
             run,
             activity,
             log,
+            outage,
             end,
         }
     }
@@ -197,7 +204,7 @@ impl Scope {
     pub(super) fn ending(&self) -> Ending {
         let (sender, receiver) = oneshot::channel();
         *lock(&self.end) = Some(sender);
-        Ending(receiver)
+        Ending(receiver, self.outage.clone())
     }
 
     /// Nobody has said what a handler or a hook does, so a captured one gets no secrets or network.
@@ -211,7 +218,13 @@ impl Scope {
     }
 
     pub(super) async fn host_with(&self, confinement: Confinement) -> Result<Arc<Host>, HostError> {
+        self.stand_by().await?;
         self.envoy.server.host_of(&self.bot().name, self.revision, confinement).await
+    }
+
+    /// Waits while the store is away, and fails if another process has taken this work over.
+    async fn stand_by(&self) -> Result<(), StoreError> {
+        outlast(|| self.store().check_fence()).await
     }
 
     pub(super) fn bot(&self) -> &Bot {
@@ -242,6 +255,7 @@ impl Scope {
             method: String,
             args: Map<String, Value>,
         }
+        self.stand_by().await?;
         match method.split_once('.').unwrap_or_default() {
             ("kv", action) => self.kv(action, params).await,
             ("files", action) => self.files(action, parse(params)?).await,
@@ -281,14 +295,20 @@ impl Callbacks for Scope {
         if lock(&self.end).as_ref().is_some_and(oneshot::Sender::is_closed) {
             return Err(Failure::new("this handler's time is up").with_code("cancelled"));
         }
-        self.answer(method, params).await.map_err(Failure::from)
+        self.answer(method, params)
+            .await
+            .inspect_err(|it| self.outage.note(it))
+            .map_err(Failure::from)
     }
 }
 
 impl Ending {
     pub(super) async fn within(self, limit: Duration) -> End {
         match tokio::time::timeout(limit, self.0).await {
-            Ok(Ok(failure)) => End::Announced(failure),
+            Ok(Ok(failure)) => match self.1.hitch().filter(|_| failure.is_some()) {
+                Some(hitch) => End::Thwarted(hitch),
+                None => End::Announced(failure),
+            },
             Ok(Err(_)) => End::Silent,
             Err(_) => End::Overdue,
         }

@@ -1,13 +1,13 @@
 //! Finds a message's topic, and the terms on which it waits there.
 
 use drover_protocol::{Activity, DeliveryId, Lineage, SessionMode};
-use drover_store::{Acceptance, DeliveryState, Fate, Ruling, StoreError, StoredDelivery};
+use drover_store::{Acceptance, DeliveryState, Fate, Ruling, StoredDelivery};
 use serde_json::{Value, json};
 
 use super::{Admission, Message, SESSION};
 use crate::AutomationError;
 use crate::automations::Inbox;
-use crate::hitch::Hitch;
+use crate::hitch::{Hitch, is_passing};
 use crate::reading::parse;
 use crate::routing::record;
 use crate::rules::Brief;
@@ -16,7 +16,7 @@ pub(crate) async fn route(inbox: &Inbox, delivery: StoredDelivery) -> Result<(),
     let (id, bot) = (delivery.id, delivery.content.bot.unwrap_or_default());
     let message = parse(&delivery.content.payload).map_err(Hitch::Lasting)?;
     let ruling = match accept(inbox, &bot, &id, message).await {
-        Err(AutomationError::Store(error @ StoreError::Database(_))) => return Err(error.into()),
+        Err(AutomationError::Store(error)) if is_passing(&error) => return Err(error.into()),
         ruled => ruled.unwrap_or_else(|error| Ruling::Close(Fate::Failed, error.to_string())),
     };
     let reason = "its bot has not accepted it";

@@ -8,12 +8,12 @@ mod planning;
 use std::time::Duration;
 
 use drover_protocol::{AgentId, DeliveryId, Outcome, RunId, SessionMode};
-use drover_store::{DeliveryFilter, DeliveryState, Dispatch, Fate, StoreError};
+use drover_store::{DeliveryFilter, DeliveryState, Dispatch, Fate, StoreError, outlast};
 
 pub(crate) use self::accepting::route;
 pub use self::message::{Admission, Fixture, Message};
 use crate::arrivals::for_bot;
-use crate::automations::Shared;
+use crate::automations::Inbox;
 use crate::reading::payload;
 use crate::{AutomationError, Automations};
 
@@ -21,6 +21,8 @@ use crate::{AutomationError, Automations};
 pub(crate) const SESSION: &str = "session";
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Word of a run's end may be lost with the process that ended it.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
 const FIRST_STEP: Duration = Duration::from_millis(2);
 const LONGEST_STEP: Duration = Duration::from_millis(50);
 
@@ -64,12 +66,16 @@ impl Automations {
         while tokio::time::Instant::now() < deadline {
             tokio::time::sleep(step).await;
             step = LONGEST_STEP.min(step * 2);
-            let record = store.deliveries(&only, None, 1).await?.pop();
+            let record = match store.deliveries(&only, None, 1).await {
+                // An error would have the caller send it again.
+                Err(error) if error.is_unavailable() => continue,
+                records => records?.pop(),
+            };
             let record = record.ok_or_else(|| StoreError::NoSuchDelivery(id.clone()))?;
             let (fate, reason) = match record.dispatches.into_iter().find(|it| it.bot == bot) {
                 Some(Dispatch { agent_id: Some(agent), run_id: Some(run), fate, .. }) => {
                     let coalesced = fate == Fate::Steered;
-                    let is_new = !coalesced && store.run(&run).await?.first_seq <= 1;
+                    let is_new = !coalesced && outlast(|| store.run(&run)).await?.first_seq <= 1;
                     return Ok(Sent { delivery: id.clone(), agent, run, is_new, coalesced });
                 }
                 Some(Dispatch { fate: Fate::Delayed | Fate::Waiting, .. }) => continue,
@@ -89,11 +95,14 @@ impl Automations {
     pub async fn ended(&self, agent: &AgentId, run: &RunId) -> Result<Outcome, AutomationError> {
         let mut ends = self.0.engine.ended();
         loop {
-            let record = self.0.store().run(run).await?;
+            let record = outlast(|| self.0.store().run(run)).await?;
             match record.outcome {
                 _ if record.agent_id != *agent => Err(StoreError::NoSuchRun(run.clone()))?,
                 Some(outcome) => return Ok(outcome),
-                None => ends.changed().await.map_err(|_| AutomationError::Stopped)?,
+                None => {
+                    let changed = tokio::time::timeout(LOOK_EVERY, ends.changed()).await;
+                    changed.unwrap_or(Ok(())).map_err(|_| AutomationError::Stopped)?;
+                }
             }
         }
     }
@@ -109,7 +118,7 @@ impl Automations {
     }
 }
 
-impl Shared {
+impl Inbox {
     /// A service's topic if an agent attends to one of that name, and else the channel's own.
     async fn topic_of_key(
         &self,

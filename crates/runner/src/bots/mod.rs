@@ -17,7 +17,7 @@ use drover_agent::{Meter, ToolSource};
 use drover_bot::Bot;
 use drover_config::Settings;
 use drover_protocol::{Assignment, BotScope, CheckState, UserId};
-use drover_store::{BotRun, Origin, RunRecord, StoreError};
+use drover_store::{Bell, BotRun, Origin, RunRecord, StoreError};
 use drover_workspace::Workspace;
 
 pub use self::envoy::{Envoy, EnvoyError, ForgeRequest, Keys, PullCall};
@@ -71,7 +71,7 @@ impl CloudRunner {
         let manifest = &duty.bot.manifest;
         if !manifest.hooks.is_empty() || manifest.channels.iter().any(|it| !it.events.is_empty()) {
             self.store().add_hearing(&duty.run.agent_id, &duty.run.run_id).await?;
-            self.hearing_added().notify_one();
+            self.store().ring(Bell::HearingAdded);
         }
         Ok(Some(Arc::new(duty)))
     }
@@ -109,7 +109,7 @@ impl CloudRunner {
             sources.push(Arc::new(Memory::open(store.clone(), assignment, &job.run.id).await?));
         }
         let (settings, budget) = (self.config().automations(), duty.bot.spec.budget);
-        let budget = StoredBudget::new(store.clone(), settings, &job.run, assignment, budget);
+        let budget = StoredBudget::new(store.clone(), settings, job, assignment, budget);
         Ok(Equipment { sources, budget: Arc::new(budget), asked_about: duty.bot.spec.ask.clone() })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_protocol::{CheckState, Effect, Failure, FailureCode, Outcome};
-use drover_store::{AuditEntry, BotRun, EffectRecord, Sender, StoreError};
+use drover_store::{AuditEntry, Bell, BotRun, EffectRecord, Sender, StoreError};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -26,7 +26,7 @@ const KEEP_EFFECTS: SignedDuration = SignedDuration::from_hours(90 * 24);
 impl CloudRunner {
     /// Never returns.
     pub(crate) async fn keep_reporting(&self) {
-        let mut pruned = Instant::now();
+        let (mut pruned, mut ended) = (Instant::now(), self.store().bell(Bell::BotRunEnded));
         loop {
             let mut reported = 0;
             let owed = self.store().unreported_bot_runs(RUNS_AT_ONCE).await;
@@ -38,9 +38,10 @@ impl CloudRunner {
                 pruned = Instant::now();
                 let before = Timestamp::now() - KEEP_EFFECTS;
                 noted("forget old effects", self.store().prune_effects(before).await);
+                noted("forget old budgets", self.store().prune_budgets().await);
             }
             if reported < RUNS_AT_ONCE {
-                let _ = tokio::time::timeout(IDLE_PAUSE, self.bot_run_ended.notified()).await;
+                let _ = tokio::time::timeout(IDLE_PAUSE, ended.rung()).await;
             }
         }
     }

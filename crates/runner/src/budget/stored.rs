@@ -1,55 +1,54 @@
 //! The meter of a bot's run. It reserves in the store, which all runs share and a crash leaves as
 //! it was: what was reserved and never settled stays spent.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_agent::{Meter, Reservation};
 use drover_config::AutomationSettings;
 use drover_model::ModelInfo;
-use drover_protocol::{Assignment, BotBudget, DeliveryId, Failure, FailureCode, RunId, Spend};
-use drover_store::{Balance, RunRecord, Store};
+use drover_protocol::{Assignment, BotBudget, DeliveryId, Failure, FailureCode, Spend};
+use drover_store::{Balance, Bell, Earmark, Lease, Store, outlast};
 use jiff::Timestamp;
-use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 use super::arithmetic::{Call, Grant};
 use super::caps::{Cap, Scope, caps};
-
+use crate::cloud::Job;
 use crate::lock;
 
 /// Enough for nearly any step. Some models could write four times as much.
 const MODEST_OUTPUT_TOKENS: u64 = 32_000;
 
-/// How many of this process's calls hold money in each account. Only those are worth waiting for.
-static IN_FLIGHT: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
-static LANDED: Notify = Notify::const_new();
-/// Keeps [`IN_FLIGHT`] in step with the store.
-static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+/// Nothing tells that the holder of some money has died.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct StoredBudget {
     terms: Arc<Terms>,
-    holds: Mutex<Vec<Hold>>,
+    holds: Mutex<Vec<InFlight>>,
 }
 
 struct Terms {
     store: Store,
-    run: RunId,
+    lease: Lease,
     bot: String,
     root: DeliveryId,
     caps: Vec<Cap>,
 }
 
 /// Money that is set aside in the store. Dropping it leaves the money spent.
-struct Hold {
+struct InFlight {
     store: Store,
-    accounts: [String; 4],
+    /// Absent once it is being settled.
+    hold: Option<Earmark>,
     held: Spend,
+    renewing: AbortHandle,
 }
 
 /// A hold for a call that has not been made. Dropping it gives the money back.
 struct Offer {
-    hold: Option<Hold>,
+    hold: Option<InFlight>,
     if_cut_short: Option<Failure>,
 }
 
@@ -57,16 +56,16 @@ impl StoredBudget {
     pub(crate) fn new(
         store: Store,
         settings: &AutomationSettings,
-        run: &RunRecord,
+        job: &Job,
         assignment: &Assignment,
         budget: BotBudget,
     ) -> Self {
         let terms = Terms {
             store,
-            run: run.id.clone(),
+            lease: job.log.lease.clone(),
             bot: assignment.bot.clone(),
             root: assignment.lineage.root.clone(),
-            caps: caps(settings, budget, run.options.limits),
+            caps: caps(settings, budget, job.run.options.limits),
         };
         Self { terms: Arc::new(terms), holds: Mutex::default() }
     }
@@ -80,8 +79,8 @@ impl Meter for StoredBudget {
         input_tokens: u64,
         wanted: u64,
     ) -> Result<Reservation, Failure> {
+        let mut released = self.terms.store.bell(Bell::BudgetReleased);
         loop {
-            let landed = LANDED.notified();
             let (terms, model) = (Arc::clone(&self.terms), model.clone());
             // A task of its own is not dropped between its commit and its result.
             let task = tokio::spawn(async move {
@@ -89,7 +88,7 @@ impl Meter for StoredBudget {
             });
             let mut offer = task.await.map_err(cannot_reserve)??;
             let Some(hold) = offer.hold.take() else {
-                landed.await;
+                let _ = tokio::time::timeout(LOOK_EVERY, released.rung()).await;
                 continue;
             };
             let held = hold.held;
@@ -110,19 +109,26 @@ impl Terms {
     /// The offer has no hold if the call must wait.
     async fn try_reserve(&self, call: Call<'_>) -> Result<Offer, Failure> {
         let day = Timestamp::now().strftime("%F").to_string();
-        let accounts = [
-            format!("run:{}", self.run),
+        let accounts = vec![
+            format!("run:{}", self.lease.run_id),
             format!("bot:{}:{day}", self.bot),
             format!("team:{day}"),
             format!("root:{}", self.root),
         ];
-        let _turn = TURN.lock().await;
-        let decided = self.store.reserve_spend(&accounts, |balances| {
-            let decision = self.decide(call, &accounts, balances);
+        let (store, hold) = (&self.store, Earmark::new(self.lease.clone(), accounts));
+        let decided = store.reserve_spend(&hold, |balances| {
+            let decision = self.decide(call, balances);
             (decision.as_ref().ok().and_then(|(held, _)| *held), decision)
         });
-        let (held, if_cut_short) = decided.await.map_err(cannot_reserve)??;
-        let hold = held.map(|held| Hold::new(self.store.clone(), accounts, held));
+        let (held, if_cut_short) = match decided.await {
+            // Only the answer to the commit may have been lost.
+            Err(error) if error.is_unavailable() => {
+                settle(store, &hold, Spend::default()).await;
+                (None, None)
+            }
+            decided => decided.map_err(cannot_reserve)??,
+        };
+        let hold = held.map(|held| InFlight::new(store.clone(), hold, held));
         Ok(Offer { hold, if_cut_short })
     }
 
@@ -130,7 +136,6 @@ impl Terms {
     fn decide(
         &self,
         call: Call<'_>,
-        accounts: &[String],
         balances: &[Balance],
     ) -> Result<(Option<Spend>, Option<Failure>), Failure> {
         // A hold of most of what is left would keep other runs waiting, and a crash would lose it.
@@ -140,10 +145,9 @@ impl Terms {
         let most = if self.caps.iter().any(is_tight) { MODEST_OUTPUT_TOKENS } else { u64::MAX };
         let call = Call { wanted: call.wanted.min(most), ..call };
 
-        let in_flight = lock(&IN_FLIGHT);
         let allowances = self.caps.iter().map(|cap| {
-            let account = cap.scope as usize;
-            (cap.allows(call, &balances[account]), in_flight.contains_key(&accounts[account]), cap)
+            let balance = &balances[cap.scope as usize];
+            (cap.allows(call, balance), balance.is_busy, cap)
         });
         let tightest = allowances.min_by_key(|(allowed, is_busy, _)| (*allowed, *is_busy));
         let Some((allowed, is_busy, cap)) = tightest else {
@@ -163,31 +167,50 @@ impl Terms {
     }
 }
 
-impl Hold {
-    fn new(store: Store, accounts: [String; 4], held: Spend) -> Self {
-        let mut in_flight = lock(&IN_FLIGHT);
-        accounts.iter().for_each(|account| *in_flight.entry(account.clone()).or_default() += 1);
-        Self { store, accounts, held }
+impl InFlight {
+    fn new(store: Store, hold: Earmark, held: Spend) -> Self {
+        let renewing = tokio::spawn(renew(store.clone(), hold.clone())).abort_handle();
+        Self { store, hold: Some(hold), held, renewing }
     }
 
-    async fn settle(self, spent: Spend) {
-        let _turn = TURN.lock().await;
-        if let Err(error) = self.store.settle_spend(&self.accounts, self.held, spent).await {
-            tracing::error!(%error, "cannot settle a model call, so its reservation stays spent");
-        }
-        drop(self);
+    async fn settle(mut self, spent: Spend) {
+        let Some(hold) = self.hold.take() else { return };
+        // It is settled even if the caller stops waiting.
+        let _ = tokio::spawn(async move {
+            settle(&self.store, &hold, spent).await;
+            drop(self);
+        })
+        .await;
     }
 }
 
-impl Drop for Hold {
+async fn renew(store: Store, hold: Earmark) {
+    loop {
+        tokio::time::sleep(Earmark::LASTS / 3).await;
+        // Failing that, others only stop waiting for it.
+        let _ = store.renew_earmark(&hold).await;
+    }
+}
+
+async fn settle(store: &Store, hold: &Earmark, spent: Spend) {
+    if let Err(error) = outlast(|| store.settle_spend(hold, spent)).await {
+        tracing::error!(%error, "cannot settle a model call, so its reservation stays spent");
+    }
+    store.ring(Bell::BudgetReleased);
+}
+
+impl Drop for InFlight {
     fn drop(&mut self) {
-        let mut in_flight = lock(&IN_FLIGHT);
-        for account in &self.accounts {
-            if let Some(calls @ 2..) = in_flight.remove(account) {
-                in_flight.insert(account.clone(), calls - 1);
-            }
+        self.renewing.abort();
+        if let (Some(hold), Ok(runtime)) = (self.hold.take(), tokio::runtime::Handle::try_current())
+        {
+            let store = self.store.clone();
+            runtime.spawn(async move {
+                // Failing that, it lapses.
+                let _ = store.abandon_earmark(&hold).await;
+                store.ring(Bell::BudgetReleased);
+            });
         }
-        LANDED.notify_waiters();
     }
 }
 

@@ -4,34 +4,36 @@ use std::sync::Arc;
 
 use drover_connectors::{Connectors, ServiceError};
 use drover_protocol::{AgentId, Effect};
-use drover_store::{Sender, StoreError};
+use drover_store::{Bell, Fence, Sender, StoreError, Term};
 use drover_workspace::{CloudError, Tokens};
 use futures_util::FutureExt;
-use tokio::sync::Notify;
 
 use super::CloudRunner;
-use crate::outbox::Mailbox;
+use crate::outbox::{Mailbox, Outbox};
 use crate::redact::Redactor;
 
 impl CloudRunner {
     pub fn connectors(&self) -> &Connectors {
-        self.outbox.connectors()
+        &self.connectors
     }
 
-    /// Sends what is owed, by this process or an earlier one. It never returns, and can be dropped
-    /// at any point.
-    pub async fn keep_outbox(self) {
-        tokio::join!(self.outbox.keep(), self.keep_reporting());
+    /// The same runner, which can store nothing once `fence` has been passed.
+    #[must_use]
+    pub fn fenced(&self, fence: impl Into<Fence>) -> Self {
+        Self { store: self.store.fenced(fence), ..self.clone() }
+    }
+
+    /// Sends what is owed, by any process. It never returns, and can be dropped at any point.
+    pub async fn keep_outbox(self, term: Term) {
+        let keeper = self.fenced(term);
+        let outbox = Outbox { store: keeper.store.clone(), connectors: self.connectors };
+        tokio::join!(outbox.keep(), keeper.keep_reporting());
     }
 
     /// For whoever has changed the stored effects.
     pub fn wake_outbox(&self) {
-        self.outbox.wake();
-    }
-
-    /// Told when a run has begun whose events a bot's hooks are owed.
-    pub fn hearing_added(&self) -> &Arc<Notify> {
-        &self.hearing_added
+        self.store.ring(Bell::EffectAdded);
+        self.store.ring(Bell::EffectChanged);
     }
 
     pub fn transcript_url(&self, agent: &AgentId) -> String {
@@ -55,7 +57,7 @@ impl CloudRunner {
         captured: bool,
         redactor: Arc<Redactor>,
     ) -> Mailbox {
-        Mailbox { outbox: self.outbox.clone(), sender, captured, redactor }
+        Mailbox { store: self.store().clone(), sender, captured, redactor }
     }
 }
 

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use drover_store::StoreError;
+use drover_store::{Bell, StoreError};
 use jiff::Timestamp;
 use tokio::task::{Id, JoinSet};
+use tokio::time::Instant;
 
-use super::Outbox;
+use super::send::FIRST_PAUSE;
+use super::{Outbox, permit};
 
 /// A service that hangs takes no more than this, and leaves the others theirs.
 const TRIES_A_SERVICE: usize = 8;
@@ -25,14 +27,17 @@ struct Tries {
 impl Outbox {
     /// Never returns. Dropping it is as safe as a crash: each try that it cuts short is in doubt.
     pub(crate) async fn keep(&self) {
-        let mut tries = Tries::default();
+        let (mut tries, mut added) = (Tries::default(), self.store.bell(Bell::EffectAdded));
+        // On one machine the last keeper is known to be dead.
+        let overlap = self.store.is_shared().then_some(permit::VALID_FOR + FIRST_PAUSE);
+        let alone_from = Instant::now() + overlap.unwrap_or_default();
         loop {
-            let pause = self.start_due(&mut tries).await.unwrap_or_else(|error| {
+            let pause = self.start_due(&mut tries, alone_from).await.unwrap_or_else(|error| {
                 tracing::error!(%error, "cannot read the outbox");
                 PAUSE_AFTER_FAULT
             });
             tokio::select! {
-                () = self.0.added.notified() => {}
+                () = added.rung() => {}
                 () = tokio::time::sleep(pause) => {}
                 Some(ended) = tries.tasks.join_next_with_id() => {
                     tries.of.remove(&ended.as_ref().map_or_else(|fault| fault.id(), |it| it.0));
@@ -44,22 +49,32 @@ impl Outbox {
         }
     }
 
-    /// Returns how long it is until the next is due.
-    async fn start_due(&self, tries: &mut Tries) -> Result<Duration, StoreError> {
-        for record in self.0.store.next_effects(LANES_IN_VIEW).await? {
+    /// Returns how long it is until the next is due. Before `alone_from`, what is in doubt may
+    /// still be sent by the last keeper.
+    async fn start_due(
+        &self,
+        tries: &mut Tries,
+        alone_from: Instant,
+    ) -> Result<Duration, StoreError> {
+        let mut pause = IDLE_PAUSE;
+        for record in self.store.next_effects(LANES_IN_VIEW).await? {
             let service = record.intent.effect.destination().0.to_owned();
             if tries.of.values().any(|(tag, _)| *tag == record.tag)
                 || tries.of.values().filter(|(_, to)| *to == service).count() >= TRIES_A_SERVICE
             {
                 continue;
             }
+            if record.in_doubt && Instant::now() < alone_from {
+                pause = pause.min(alone_from.duration_since(Instant::now()));
+                continue;
+            }
             if let Ok(left) = Duration::try_from(record.due_at.duration_since(Timestamp::now())) {
-                return Ok(left.min(IDLE_PAUSE));
+                return Ok(left.min(pause));
             }
             let (outbox, tag) = (self.clone(), record.tag.clone());
             let task = tries.tasks.spawn(async move {
                 match outbox.send(&record).await {
-                    Ok(()) => outbox.0.changed.send_replace(()),
+                    Ok(()) => outbox.store.ring(Bell::EffectChanged),
                     Err(error) => {
                         tracing::error!(%error, effect = record.tag, "cannot record an effect");
                         tokio::time::sleep(PAUSE_AFTER_FAULT).await;
@@ -68,6 +83,6 @@ impl Outbox {
             });
             tries.of.insert(task.id(), (tag, service));
         }
-        Ok(IDLE_PAUSE)
+        Ok(pause)
     }
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_protocol::Effect;
-use drover_store::{EffectRecord, EffectState, Intent, NewEffect, Sender, StoreError};
+use drover_store::{
+    Bell, EffectRecord, EffectState, Intent, NewEffect, Sender, Store, StoreError, outlast,
+};
 use serde_json::Value;
 
-use super::{Outbox, lane_of};
+use super::lane_of;
 use crate::folders::name_for;
 use crate::redact::Redactor;
 
 #[derive(Clone)]
 pub(crate) struct Mailbox {
-    pub(crate) outbox: Outbox,
+    pub(crate) store: Store,
     pub(crate) sender: Sender,
     /// Whether effects are recorded instead of made.
     pub(crate) captured: bool,
@@ -40,20 +42,20 @@ impl Mailbox {
         };
         let effects: Vec<_> = intents.into_iter().map(new).collect();
         let state = if self.captured { EffectState::Recorded } else { EffectState::Waiting };
-        self.outbox.0.store.add_effects(&self.sender, &effects, state).await?;
-        self.outbox.0.added.notify_one();
+        outlast(|| self.store.add_effects(&self.sender, &effects, state)).await?;
+        self.store.ring(Bell::EffectAdded);
         Ok(())
     }
 
     /// The effect once it waits no more, or as it stands when [`Self::PATIENCE`] runs out.
     pub(crate) async fn outcome(&self, key: &str) -> Result<Option<EffectRecord>, StoreError> {
         let tag = self.tag(key);
-        let mut changed = self.outbox.0.changed.subscribe();
+        let mut changed = self.store.bell(Bell::EffectChanged);
         let deadline = tokio::time::Instant::now() + Self::PATIENCE;
         loop {
-            let record = self.outbox.0.store.effect(&tag).await?;
+            let record = outlast(|| self.store.effect(&tag)).await?;
             if record.as_ref().is_none_or(|it| it.state != EffectState::Waiting)
-                || tokio::time::timeout_at(deadline, changed.changed()).await.is_err()
+                || tokio::time::timeout_at(deadline, changed.rung()).await.is_err()
             {
                 return Ok(record);
             }
@@ -65,13 +67,15 @@ impl Mailbox {
         &self,
         is_enough: impl Fn(&[EffectRecord]) -> bool,
     ) -> Result<(), StoreError> {
-        let mut changed = self.outbox.0.changed.subscribe();
-        while !is_enough(&self.all().await?) && changed.changed().await.is_ok() {}
+        let mut changed = self.store.bell(Bell::EffectChanged);
+        while !is_enough(&self.all().await?) {
+            changed.rung().await;
+        }
         Ok(())
     }
 
     pub(crate) async fn all(&self) -> Result<Vec<EffectRecord>, StoreError> {
-        self.outbox.0.store.effects_of_run(&self.sender.run_id).await
+        outlast(|| self.store.effects_of_run(&self.sender.run_id)).await
     }
 
     fn tag(&self, key: &str) -> String {

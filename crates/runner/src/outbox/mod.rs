@@ -5,44 +5,21 @@
 
 mod keeper;
 mod mailbox;
+mod permit;
 mod send;
-
-use std::sync::Arc;
 
 use drover_connectors::Connectors;
 use drover_protocol::{Effect, Topic};
 use drover_store::Store;
-use tokio::sync::{Notify, watch};
 
 pub(crate) use self::mailbox::Mailbox;
 
+/// The keeper's side, for one term.
 #[derive(Clone)]
-pub(crate) struct Outbox(Arc<Shared>);
-
-struct Shared {
-    store: Store,
-    connectors: Connectors,
-    /// The keeper has something new to look at.
-    added: Notify,
-    /// An effect may have left the waiting state.
-    changed: watch::Sender<()>,
-}
-
-impl Outbox {
-    pub(crate) fn new(store: Store, connectors: Connectors) -> Self {
-        let (added, changed) = Default::default();
-        Self(Arc::new(Shared { store, connectors, added, changed }))
-    }
-
-    pub(crate) fn connectors(&self) -> &Connectors {
-        &self.0.connectors
-    }
-
-    /// For whoever has changed the stored effects.
-    pub(crate) fn wake(&self) {
-        self.0.added.notify_one();
-        self.0.changed.send_replace(());
-    }
+pub(crate) struct Outbox {
+    /// Fenced by that term.
+    pub(crate) store: Store,
+    pub(crate) connectors: Connectors,
 }
 
 /// Effects of one lane land in order, and one that is stuck holds up no other lane.

@@ -5,14 +5,15 @@ use std::time::Duration;
 use drover_config::Secret;
 use drover_connectors::{Connector, Identity, ServiceError, Write};
 use drover_protocol::{Effect, Landed, Topic, TopicKind};
-use drover_store::{EffectRecord, EffectState, NewEffect, StoreError};
+use drover_store::{EffectRecord, EffectState, NewEffect, StoreError, outlast};
 use jiff::Timestamp;
 
+use super::permit::Permit;
 use super::{Outbox, lane_of};
 use crate::bots::{Visitor, without_anchors};
 
 /// Also how long a service is given to finish a write whose reply was lost.
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
+pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Why a try did not land.
@@ -37,10 +38,10 @@ impl From<ServiceError> for Miss {
 
 impl Outbox {
     pub(super) async fn send(&self, record: &EffectRecord) -> Result<(), StoreError> {
-        let (store, tag) = (&self.0.store, record.tag.as_str());
+        let (store, tag) = (&self.store, record.tag.as_str());
         let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << record.tries.min(8)));
         let (state, cause) = match self.deliver(record).await {
-            Ok(landed) => return self.land(record, &landed).await,
+            Ok(landed) => return outlast(|| self.land(record, &landed)).await,
             Err(Miss::Store(error)) => return Err(error),
             Err(Miss::Final(state, cause)) => (state, cause),
             Err(Miss::Service(ServiceError::Rejected { message, help })) => {
@@ -64,11 +65,10 @@ impl Outbox {
     async fn deliver(&self, record: &EffectRecord) -> Result<Landed, Miss> {
         let effect = &record.intent.effect;
         let (service, _) = effect.destination();
-        let connector =
-            self.0.connectors.get(service).ok_or_else(|| ServiceError::Unavailable {
-                cause: format!("config.toml has no [{service}] table"),
-                retry_after: Some(LONGEST_PAUSE),
-            })?;
+        let connector = self.connectors.get(service).ok_or_else(|| ServiceError::Unavailable {
+            cause: format!("config.toml has no [{service}] table"),
+            retry_after: Some(LONGEST_PAUSE),
+        })?;
         let identity = &self.identity(record).await?;
         let write = Write { effect, tag: &record.tag, identity, since: record.created_at };
 
@@ -83,7 +83,7 @@ impl Outbox {
                 Err(error) => return Err(error.into()),
             }
         }
-        let (store, (_, place)) = (&self.0.store, effect.destination());
+        let (store, (_, place)) = (&self.store, effect.destination());
         // A message to one person shows the bot nothing.
         if let Some(origin) = &record.sender.origin
             && connector.chat().is_some_and(|chat| !chat.is_member_id(place))
@@ -94,21 +94,26 @@ impl Outbox {
         if let Some(landed) = self.look_ahead(&**connector, write).await? {
             return Ok(landed);
         }
-        if !self.0.store.begin_effect(&record.tag, after(FIRST_PAUSE)).await? {
+        let permit = Permit::from_now();
+        if !store.begin_effect(&record.tag, after(FIRST_PAUSE)).await? {
             return Err(Miss::Final(EffectState::Dropped, "it was dropped".into()));
         }
-        match (connector.perform(write).await, without_anchors(effect)) {
+        Ok(permit.cover(store, Self::perform(&**connector, write)).await??)
+    }
+
+    async fn perform(connector: &dyn Connector, write: Write<'_>) -> Result<Landed, ServiceError> {
+        match (connector.perform(write).await, without_anchors(write.effect)) {
             // A forge refuses a whole review for one comment that it cannot place.
             (Err(ServiceError::Rejected { .. }), Some(plain)) => {
                 match connector.find(write).await {
                     Ok(Some(landed)) => Ok(landed),
                     Ok(None) | Err(ServiceError::Rejected { .. }) => {
-                        Ok(connector.perform(Write { effect: &plain, ..write }).await?)
+                        connector.perform(Write { effect: &plain, ..write }).await
                     }
-                    Err(error) => Err(ServiceError::Uncertain(error.to_string()).into()),
+                    Err(error) => Err(ServiceError::Uncertain(error.to_string())),
                 }
             }
-            (performed, _) => Ok(performed?),
+            (performed, _) => performed,
         }
     }
 
@@ -135,7 +140,7 @@ impl Outbox {
                 }));
             }
             (Effect::Question { approval_id, .. }, _) => {
-                let is_open = match self.0.store.approval(approval_id).await {
+                let is_open = match self.store.approval(approval_id).await {
                     Err(StoreError::NoSuchApproval(_)) => false,
                     approval => approval?.decision.is_none(),
                 };
@@ -151,13 +156,13 @@ impl Outbox {
     /// The token is read now, so that none is ever stored with an effect.
     async fn identity(&self, record: &EffectRecord) -> Result<Identity, StoreError> {
         let Some(author) = record.intent.author else { return Ok(Identity::Server) };
-        let account = self.0.store.account(author, record.intent.effect.destination().0).await?;
+        let account = self.store.account(author, record.intent.effect.destination().0).await?;
         let token = account.and_then(|account| account.token);
         Ok(token.map_or(Identity::Server, |token| Identity::Person(Secret::new(token))))
     }
 
     async fn land(&self, record: &EffectRecord, landed: &Landed) -> Result<(), StoreError> {
-        let (store, intent) = (&self.0.store, &record.intent);
+        let (store, intent) = (&self.store, &record.intent);
         // This comes first: after a crash in between, the pull request is found and lands again.
         if !intent.reviewers.is_empty() {
             let (service, repo) = intent.effect.destination();

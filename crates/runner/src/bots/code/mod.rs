@@ -32,6 +32,7 @@ const TIME_TO_BE_SERVED: Duration = Duration::from_secs(5);
 
 /// What the tools of one attempt share.
 struct Code {
+    server: CloudRunner,
     job: Arc<Job>,
     duty: Arc<Duty>,
     services: Option<Arc<dyn BotServices>>,
@@ -77,6 +78,7 @@ impl CloudRunner {
             false => None,
         };
         let code = Arc::new(Code {
+            server: self.clone(),
             job: Arc::clone(job),
             duty: Arc::clone(duty),
             session: self.session(duty, &job.run.agent_id).await,

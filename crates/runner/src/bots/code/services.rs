@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use drover_agent::Log;
 use drover_bot::{Bot, Callbacks, Confinement, Host, HostError, Hosts, Launch, own_node_modules};
 use drover_protocol::{AgentId, Assignment, CallId, RunId, UserId};
+use drover_store::outlast;
 use serde_json::Value;
 
 use crate::CloudRunner;
@@ -23,6 +24,8 @@ pub trait BotServices: Send + Sync {
 /// One call of a bot's tool in a run.
 #[derive(Clone)]
 pub struct ToolCaller {
+    /// Fenced by the attempt.
+    pub server: CloudRunner,
     pub bot: Bot,
     pub assignment: Assignment,
     pub agent: AgentId,
@@ -55,15 +58,18 @@ impl CloudRunner {
         let (store, hosts) = (self.store(), self.hosts());
         let bot = match hosts.bot(name, revision) {
             Some(bot) => bot,
-            None => store.bot_revision(name, revision).await?.into(),
+            None => outlast(|| store.bot_revision(name, revision)).await?.into(),
         };
         let node_modules = self.node_modules(&bot).await?;
-        let secrets = store.bot_secrets(name).await?;
+        let secrets = outlast(|| store.bot_secrets(name)).await?;
         Ok(hosts.shared(&bot, revision, Launch { node_modules, secrets, confinement }))
     }
 
     pub(super) async fn node_modules(&self, bot: &Bot) -> Result<Option<PathBuf>, HostError> {
-        Ok(match self.store().bot(&bot.name).await?.and_then(|record| record.folder) {
+        let record = outlast(|| self.store().bot(&bot.name)).await?;
+        // A served folder is on a front's disk, and may not be on this one.
+        let is_here = |folder: &String| !self.store().is_shared() || Path::new(folder).is_dir();
+        Ok(match record.and_then(|record| record.folder).filter(is_here) {
             Some(folder) => own_node_modules(Path::new(&folder)),
             // A deploy has installed them, but a backup does not hold them.
             None => (self.hosts().install(&bot.files).await)

@@ -115,6 +115,7 @@ impl FolderTool {
         let is_isolated = !Arc::ptr_eq(host, declared);
         let name = self.manifest.origin.name.clone();
         let caller = || ToolCaller {
+            server: self.code.server.clone(),
             bot: duty.bot.clone(),
             assignment: duty.assignment.clone(),
             agent: job.run.agent_id.clone(),

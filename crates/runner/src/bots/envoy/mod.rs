@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use drover_bot::Bot;
 use drover_connectors::{Answer, Connector, Inquiry, ServiceError};
 use drover_protocol::{Activity, Effect, Landed, Place, Topic, TopicKind};
-use drover_store::{EffectState, Intent, Sender, StoreError};
+use drover_store::{EffectState, Intent, Sender, StoreError, outlast};
 use serde_json::Value;
 
 pub use self::forge::ForgeRequest;
@@ -120,7 +120,7 @@ impl Envoy {
     }
 
     async fn write(&self, key: &str, effect: Effect) -> Result<Written, EnvoyError> {
-        let secrets = self.server.store().bot_secrets(&self.bot.name).await?;
+        let secrets = outlast(|| self.server.store().bot_secrets(&self.bot.name)).await?;
         let redactor = Redactor::new(secrets.values().map(String::as_str));
         let mailbox = self.server.mailbox(self.sender.clone(), self.captured, Arc::new(redactor));
         let reported = match &effect {
