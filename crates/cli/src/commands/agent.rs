@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::{ValueHint, value_parser};
-use drover_config::Home;
-use drover_store::{AgentRecord, RunStatus, Store};
+use drover_config::{Config, Home};
+use drover_protocol::AgentId;
+use drover_store::{AgentRecord, RunStatus, Standing, Store, StoreError};
 use serde_json::{Value, json};
 
 use super::cloud_agent;
@@ -102,7 +103,11 @@ impl Log {
             return delivered(write_stdout(&json_line(&agents)));
         }
         if agents.is_empty() {
-            Reporter::new(false).note("No agents yet. Start one with `drover run`.");
+            let has_cluster = Config::load(&self.home).is_ok_and(|it| it.cluster().is_some());
+            Reporter::new(false).note(match has_cluster {
+                true => "No agents on this machine. --cloud lists the cluster's.",
+                false => "No agents yet. Start one with `drover run`.",
+            });
             return Ok(());
         }
         let titles =
@@ -111,15 +116,31 @@ impl Log {
         delivered(Screen::stdout().print(table(&rows.collect::<Vec<_>>())))
     }
 
+    /// Of a cluster's agent, this machine has nothing, or a copy that stopped when it moved.
+    async fn find(&self, id: &str) -> Result<AgentRecord, CliError> {
+        let found = self.store.find_agent(id).await;
+        let is_elsewhere = match &found {
+            Ok(agent) if agent.cloud.is_none() => false,
+            Ok(_) => matches!(Standing::of(self.home.data_dir()).await?, Standing::Moved(_)),
+            Err(StoreError::NoSuchAgent(_)) => id.trim().starts_with(AgentId::CLOUD_PREFIX),
+            Err(_) => false,
+        };
+        if is_elsewhere {
+            let help = "Add --cloud to look on the server at DROVER_URL.";
+            return Err(CliError::usage(format!("there is no agent `{id}` on this machine"), help));
+        }
+        Ok(found?)
+    }
+
     async fn dump(&self, id: &str) -> Result<(), CliError> {
-        let agent = self.store.find_agent(id).await?;
+        let agent = self.find(id).await?;
         let mut object = self.to_json(&agent);
         object["events"] = json!(self.store.events(&agent.id, 0, u32::MAX).await?);
         delivered(write_stdout(&json_line(&object)))
     }
 
     async fn show(&self, id: &str, full: bool) -> Result<(), CliError> {
-        let agent = self.store.find_agent(id).await?;
+        let agent = self.find(id).await?;
         let (mut screen, mut layout) = (Screen::stdout(), Layout::new(full));
         let mut print = |entries: Vec<Entry>| {
             let lines: Vec<_> = entries.iter().flat_map(|it| layout.lines(it, &screen)).collect();

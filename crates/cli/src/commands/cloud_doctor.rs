@@ -30,9 +30,18 @@ struct Comparison {
     commits: usize,
     uncommitted: Vec<String>,
     ignored: Vec<String>,
+    /// The services of this machine's own `[cluster]` table.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cluster: Vec<Service>,
     differences: Vec<Difference>,
     /// Each of these would keep a run from starting there.
     problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+struct Service {
+    name: &'static str,
+    ok: bool,
 }
 
 #[derive(Serialize)]
@@ -76,6 +85,11 @@ impl Comparison {
     ) -> Result<(), CliError> {
         let home = Home::from_env()?;
         let config = Config::load(&home)?;
+        let services = super::cluster_doctor::check(&config).await;
+        for (name, checked) in self.note(services).unwrap_or_default() {
+            let ok = self.note(checked).is_some();
+            self.cluster.push(Service { name, ok });
+        }
         let settings =
             load_settings(&home, &config, workspace, false, &Attendant::default()).await?;
         let checkout = match Checkout::find(workspace).await {
@@ -255,10 +269,13 @@ impl Comparison {
             ("Model", self.model.clone().map(|name| (PLAIN, name))),
             ("Travels", Some((PLAIN, format!("{commits}, {files}")))),
         ];
+        let facts = facts.into_iter().filter_map(|(label, fact)| Some((label, fact?)));
+        let services = self.cluster.iter().map(|service| match service.ok {
+            true => (service.name, (GOOD, "ready".to_owned())),
+            false => (service.name, (BAD, "cannot be used; see the errors".to_owned())),
+        });
         let mut lines = Vec::new();
-        for (label, (style, text)) in
-            facts.into_iter().filter_map(|(label, fact)| Some((label, fact?)))
-        {
+        for (label, (style, text)) in facts.chain(services) {
             let line = Line::of(BOLD, format!("{label:LABEL_WIDTH$}")).and(style, text);
             lines.extend(line.wrap(width, LABEL_WIDTH));
         }

@@ -20,7 +20,7 @@ pub(super) struct Args {
     /// The folder to check [default: the current one]
     #[arg(long, alias = "workspace", value_name = "DIR", value_hint = ValueHint::DirPath)]
     cwd: Option<PathBuf>,
-    /// List what would differ on the server at DROVER_URL
+    /// List what would differ on the server at DROVER_URL, and check the services of a [cluster]
     #[arg(long)]
     cloud: bool,
     /// Compare with this one of the server's environments

@@ -42,7 +42,7 @@ pub(super) enum Command {
         /// As `drover key list` shows it
         id: String,
     },
-    /// On the server's own machine, make an admin's key without having one
+    /// On one of the server's own machines, make an admin's key without having one
     Recover {
         /// Which admin [default: the longest-standing]
         #[arg(long, value_name = "NAME")]
@@ -74,8 +74,8 @@ pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
             Reporter::new(false).note(format!("Revoked {id} of {}.", text(&key["user"])));
         }
         Command::Recover { user } => {
-            let home = Home::from_env()?;
-            let store = Store::open(home.data_dir()).await?;
+            let (home, config) = Reporter::new(false).load_config()?;
+            let store = drover_runner::server_store(&home, &config).await?;
             let recovered = recover(&home, &store, user.as_deref()).await;
             store.close().await;
             recovered?;
@@ -93,10 +93,11 @@ async fn recover(home: &Home, store: &Store, name: Option<&str>) -> Result<(), C
     let admin = users.into_iter().filter(|user| user.role == Role::Admin).min_by_key(|it| it.id);
     let admin = admin.ok_or_else(|| match name {
         Some(name) => CliError::usage(format!("`{name}` is not an admin"), "Leave out --user."),
-        None => CliError::usage(
-            format!("no server has run in {}", home.data_dir().display()),
-            "Run this as the server's user, with its DROVER_HOME.",
+        None if store.is_shared() => CliError::usage(
+            "no server has run on the cluster's database",
+            "Check the database's address. The first `drover serve` makes the first key.",
         ),
+        None => super::no_server_in(home),
     })?;
     let new = NewKey { user: admin.id, name: "recovery".into(), expires_at: None };
     let (record, key) = store.create_key(None, new).await?;

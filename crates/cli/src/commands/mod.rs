@@ -13,6 +13,7 @@ mod bench;
 mod bridge;
 mod cloud_agent;
 mod cloud_doctor;
+mod cluster_doctor;
 mod completions;
 mod delivery;
 mod demo;
@@ -29,18 +30,20 @@ mod key;
 mod listing;
 mod logs;
 mod mcp;
+mod migrate;
 mod pause;
 mod pull;
 mod replay;
 mod run;
 mod secret;
-pub(crate) mod serve;
+mod serve;
 mod slack;
 mod tool;
 mod trust;
 mod usage;
 mod user;
 mod validate;
+mod worker;
 mod worktree;
 
 use std::ffi::OsString;
@@ -166,8 +169,12 @@ enum Command {
     Slack(slack::Command),
     /// List who changed what on a server
     Audit(audit::Args),
-    /// Run cloud agents on this machine, behind an HTTP API
+    /// Serve cloud agents and bots over HTTP, alone or as a cluster's front
     Serve(serve::Args),
+    /// Work on a cluster's runs
+    Worker(worker::Args),
+    /// Move this machine's server to the cluster in config.toml
+    Migrate(migrate::Args),
     /// Copy a server's data to one file, even while it is serving
     Backup(backup::Args),
     /// Bring back a server's data from a backup
@@ -196,7 +203,7 @@ impl Cli {
     pub(crate) fn needs_threads(&self) -> bool {
         matches!(
             self.command,
-            Command::Serve(_) | Command::Dev(_) | Command::Bridge(_) | Command::Acp(_)
+            Command::Serve(_) | Command::Worker(_) | Command::Dev(_) | Command::Bridge(_) | Command::Acp(_)
         )
     }
 
@@ -239,6 +246,8 @@ impl Cli {
             Command::Slack(command) => slack::execute(command),
             Command::Audit(args) => audit::execute(args).await,
             Command::Serve(args) => serve::execute(args).await,
+            Command::Worker(args) => worker::execute(args).await,
+            Command::Migrate(args) => migrate::execute(args).await,
             Command::Backup(args) => backup::execute(args).await,
             Command::Restore(args) => backup::restore::execute(args).await,
             Command::Bridge(args) => bridge::execute(args).await,
@@ -246,6 +255,13 @@ impl Cli {
             Command::Completions(args) => completions::execute(&args),
         }
     }
+}
+
+fn no_server_in(home: &drover_config::Home) -> CliError {
+    CliError::usage(
+        format!("no server has run in {}", home.data_dir().display()),
+        "Run this as the server's user, with its DROVER_HOME.",
+    )
 }
 
 /// `dir` by the name that the log knows it under.

@@ -8,7 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use drover_store::Store;
+use drover_config::Home;
+use drover_store::{Standing, Store};
 use drover_workspace::Workspaces;
 use serde_json::json;
 use tempfile::{NamedTempFile, TempDir};
@@ -29,11 +30,21 @@ pub(super) struct Args {
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
+    /// Save what this machine has, though a cluster has the server's data
+    #[arg(long)]
+    local: bool,
 }
 
-pub(super) async fn execute(Args { file, force }: Args) -> Result<Exit, CliError> {
+pub(super) async fn execute(Args { file, force, local }: Args) -> Result<Exit, CliError> {
     let mut reporter = Reporter::new(false);
     let (home, config) = reporter.load_config()?;
+    if !local && is_in_a_cluster(&home, config.cluster().is_some()).await? {
+        return Err(CliError::usage(
+            "the server's data is in a cluster, and this archive would not hold it",
+            "Save the database with `pg_dump`, the bucket with your storage's own tools, and the \
+             secret key. For this machine's own data, add --local.",
+        ));
+    }
     if database(home.data_dir()).is_none() {
         let message = format!("there is nothing to back up in {}", home.data_dir().display());
         return Err(CliError::usage(
@@ -69,6 +80,15 @@ pub(super) async fn execute(Args { file, force }: Args) -> Result<Exit, CliError
         .map_err(unwritable)?;
     reporter.note(format!("Wrote {}. It holds the key to every secret: guard it.", file.display()));
     Ok(Exit::Done)
+}
+
+/// A server that has yet to move is whole here, whatever config.toml says.
+async fn is_in_a_cluster(home: &Home, has_table: bool) -> Result<bool, CliError> {
+    Ok(match Standing::of(home.data_dir()).await? {
+        Standing::Nothing => has_table,
+        Standing::Server => false,
+        Standing::Moved(_) => true,
+    })
 }
 
 /// Only its owner can read the result.

@@ -6,8 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use drover_config::Home;
-use drover_store::{AuditEntry, Store};
+use drover_config::{Config, Home};
+use drover_store::{AuditEntry, Standing, Store};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -41,7 +41,7 @@ pub(crate) async fn execute(Args { file, force }: Args) -> Result<Exit, CliError
     })?;
     let unwritable = |error| CliError::io(&format!("write to {}", data.display()), &error);
     DirBuilder::new().recursive(true).mode(0o700).create(data).map_err(unwritable)?;
-    let _locks = lock(data).map_err(unwritable)?.ok_or_else(|| {
+    let locks = lock(data).map_err(unwritable)?.ok_or_else(|| {
         let help = "Stop the server and every `drover run` that uses it, then try again.";
         CliError::failed(format!("{} is in use", data.display()), help)
     })?;
@@ -73,7 +73,14 @@ pub(crate) async fn execute(Args { file, force }: Args) -> Result<Exit, CliError
     let note = restore_config(&staging.path().join(CONFIG), &home.config_file(), force);
     note.map_err(unwritable)?.into_iter().for_each(|note| reporter.note(note));
     rustix::fs::sync();
-    reporter.note(format!("Restored the backup of {made_at}. Start it with `drover serve`."));
+    drop(locks);
+    let has_cluster = Config::load(&home).is_ok_and(|config| config.cluster().is_some());
+    let next = match (Standing::of(data).await?, has_cluster) {
+        (Standing::Server, true) => "`drover migrate` moves it to a cluster that is still empty.",
+        (Standing::Moved(_), _) | (_, true) => "The cluster's data is as it was.",
+        (_, false) => "Start it with `drover serve`.",
+    };
+    reporter.note(format!("Restored the backup of {made_at}. {next}"));
     Ok(Exit::Done)
 }
 
