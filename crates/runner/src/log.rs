@@ -1,7 +1,7 @@
 //! The loop's log: the store first, then whoever is watching.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,6 +9,7 @@ use drover_agent::{Conversation, Log, LogError};
 use drover_protocol::{AgentId, CallId, Delta, Event, EventBody, Update};
 use drover_store::{Lease, Store, StoreError};
 
+use crate::cloud::Pacer;
 use crate::redact::Redactor;
 
 const EVENTS_A_PAGE: u32 = 500;
@@ -19,6 +20,8 @@ pub(crate) struct RunLog {
     watch: Arc<dyn Fn(Update) + Send + Sync>,
     model_ms: AtomicU64,
     redactor: Arc<Redactor>,
+    /// Set in a cluster, once the run has its workspace.
+    pub(crate) pacer: OnceLock<Pacer>,
 }
 
 impl RunLog {
@@ -27,7 +30,8 @@ impl RunLog {
         lease: Lease,
         watch: Arc<dyn Fn(Update) + Send + Sync>,
     ) -> Self {
-        Self { store, lease, watch, model_ms: AtomicU64::new(0), redactor: Arc::default() }
+        let (model_ms, redactor, pacer) = Default::default();
+        Self { store, lease, watch, model_ms, redactor, pacer }
     }
 
     pub(crate) fn redacting(self, redactor: Arc<Redactor>) -> Self {
@@ -64,7 +68,11 @@ impl Log for RunLog {
         }
         let bodies = self.redactor.whole(bodies).map_err(|error| LogError(error.into()))?;
         let stored = self.store.append(&self.lease, parent_call, bodies).await;
-        Ok(self.announce(stored.map_err(|error| LogError(error.into()))?))
+        let events = self.announce(stored.map_err(|error| LogError(error.into()))?);
+        if let Some(pacer) = self.pacer.get() {
+            Box::pin(pacer.after(&events)).await;
+        }
+        Ok(events)
     }
 
     async fn replay(&self, parent_call: &CallId, seq: u64) -> Result<Conversation, LogError> {
@@ -83,16 +91,31 @@ pub(crate) async fn replay(
     store: &Store,
     agent: &AgentId,
     parent_call: Option<&CallId>,
-    mut seen: u64,
+    seen: u64,
 ) -> Result<Conversation, StoreError> {
     let mut conversation = Conversation::default();
+    let take_in = |event: &Event| {
+        if event.parent_call.as_ref() == parent_call {
+            conversation.apply(event);
+        }
+    };
+    each_event(store, agent, seen, take_in).await?;
+    Ok(conversation)
+}
+
+/// Goes through the events after `seen`, subagents' too.
+pub(crate) async fn each_event(
+    store: &Store,
+    agent: &AgentId,
+    mut seen: u64,
+    mut visit: impl FnMut(&Event),
+) -> Result<(), StoreError> {
     loop {
         let events = store.events(agent, seen, EVENTS_A_PAGE).await?;
-        let own = events.iter().filter(|event| event.parent_call.as_ref() == parent_call);
-        own.for_each(|event| conversation.apply(event));
+        events.iter().for_each(&mut visit);
         match events.get(EVENTS_A_PAGE as usize - 1) {
             Some(last) => seen = last.seq,
-            None => return Ok(conversation),
+            None => return Ok(()),
         }
     }
 }

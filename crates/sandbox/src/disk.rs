@@ -86,7 +86,7 @@ impl Disk {
     }
 
     /// The folder that grows as the agent writes.
-    pub(crate) fn own_files(&self) -> io::Result<PathBuf> {
+    pub fn own_files(&self) -> io::Result<PathBuf> {
         match &self.overlay {
             Some(overlay) => Ok(overlay.layers.join(UPPER)),
             None => std::path::absolute(&self.path),

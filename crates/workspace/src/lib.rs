@@ -18,8 +18,8 @@ mod worktree;
 pub use changes::{Changes, FileChange};
 pub use checkout::Checkout;
 pub use cloud::{
-    Artifact, BeforePush, CloudError, Collected, MayUse, Order, PullRequestPage, Save, Saved,
-    Tokens, Transfer, Upstream, Workspace, Workspaces, pull,
+    Artifact, ArtifactFile, BeforePush, Behind, CloudError, Collected, MayUse, Order,
+    PullRequestPage, Save, Saved, Tokens, Transfer, Upstream, Workspace, Workspaces, pull,
 };
 pub use error::WorkspaceError;
 pub use git::Confinement;

@@ -25,6 +25,8 @@ pub struct Conversation {
     /// For each message, the event that added it.
     seqs: Vec<u64>,
     calls: Calls,
+    /// Messages that came while calls were open. Providers want those calls' results first.
+    held_back: Vec<Message>,
     /// What the provider counted at the last step, and how many messages that covered.
     counted: Option<(u64, usize)>,
     repetition: Repetition,
@@ -52,7 +54,11 @@ impl Conversation {
                 if matches!(origin, MessageOrigin::Prompt | MessageOrigin::Steering) {
                     self.repetition = Repetition::default();
                 }
-                self.push(event.seq, Message::User(content.clone()));
+                let message = Message::User(content.clone());
+                match *origin == MessageOrigin::System && self.calls.open().next().is_some() {
+                    true => self.held_back.push(message),
+                    false => self.push(event.seq, message),
+                }
             }
             EventBody::MessageScreened { message_seq, allowed: false } => {
                 if let Ok(index) = self.seqs.binary_search(message_seq) {
@@ -89,6 +95,11 @@ impl Conversation {
         self.calls.apply(event);
         for (call_id, result) in self.calls.take_if_settled() {
             self.push(event.seq, Message::Tool { call_id, result });
+        }
+        if self.calls.open().next().is_none() {
+            for message in std::mem::take(&mut self.held_back) {
+                self.push(event.seq, message);
+            }
         }
     }
 

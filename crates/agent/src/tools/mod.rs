@@ -73,3 +73,20 @@ pub(crate) fn builtin_tools(agent: &Agent) -> Vec<Arc<dyn Tool>> {
     }
     tools
 }
+
+/// For a tool that is only known by its name in a log. A subagent's calls count, not the one that
+/// started it.
+pub fn may_change_files(tool: &str) -> bool {
+    let harmless = [
+        read::Read::NAME,
+        search::Ls::NAME,
+        search::Grep::NAME,
+        search::Glob::NAME,
+        web_fetch::WebFetch::NAME,
+        todo::TodoList::NAME,
+        skill::LoadSkill::NAME,
+        LoadTools::NAME,
+        task::Task::NAME,
+    ];
+    !harmless.contains(&tool)
+}

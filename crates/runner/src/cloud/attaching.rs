@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use drover_sandbox::SERVER_WORKSPACE;
 use drover_store::StoreError;
-use drover_workspace::Workspace;
+use drover_workspace::{CloudError, Workspace};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use pulldown_cmark::{Event, Parser, Tag};
 
@@ -34,8 +34,8 @@ impl CloudRunner {
         if mentions(&text).is_empty() {
             return Ok(text);
         }
-        self.keep_artifacts(job, workspace).await;
-        self.linked(job, text, &self.kept(job).await).await
+        self.keep_artifacts(job, workspace).await?;
+        self.linked(job, text, &self.kept(job).await?).await
     }
 
     /// For a description, after a push: the newest that it does not name are listed below it.
@@ -44,7 +44,7 @@ impl CloudRunner {
         job: &Job,
         text: String,
     ) -> Result<String, StoreError> {
-        let (kept, named) = (self.kept(job).await, mentions(&text));
+        let (kept, named) = (self.kept(job).await?, mentions(&text));
         let mut text = self.linked(job, text, &kept).await?;
         let rest: Vec<_> =
             kept.iter().filter(|path| named.iter().all(|it| it.path != **path)).collect();
@@ -62,12 +62,18 @@ impl CloudRunner {
     }
 
     /// The newest first.
-    async fn kept(&self, job: &Job) -> Vec<String> {
-        let mut kept = self.workspaces.artifacts(&job.run.agent_id).await.unwrap_or_default();
+    async fn kept(&self, job: &Job) -> Result<Vec<String>, StoreError> {
+        let mut vigil = self.vigil(job);
+        let mut kept = loop {
+            match self.workspaces.artifacts(&job.run.agent_id).await {
+                Err(CloudError::Store(error)) => vigil.outlast(error).await?,
+                kept => break kept.unwrap_or_default(),
+            }
+        };
         kept.sort_by(|one, other| {
             other.modified.cmp(&one.modified).then(one.path.cmp(&other.path))
         });
-        kept.into_iter().map(|artifact| artifact.path).collect()
+        Ok(kept.into_iter().map(|artifact| artifact.path).collect())
     }
 
     async fn linked(

@@ -6,12 +6,14 @@ mod export;
 mod inbox;
 mod limits;
 mod logins;
+mod losses;
 mod outage;
 mod outside;
 mod proposing;
 mod results;
 mod secrets;
 mod setup;
+mod snapshots;
 
 use std::sync::Arc;
 
@@ -22,9 +24,9 @@ use drover_protocol::{
     AgentId, EventBody, Failure, FailureCode, Outcome, RunId, SandboxLevel, Update, UserId,
 };
 use drover_sandbox::SERVER_WORKSPACE;
-use drover_store::{Cloud, RunRecord, RunStatus, Sender, Store, StoreError};
+use drover_store::{Bell, Cloud, RunRecord, RunStatus, Sender, Store, StoreError};
 use drover_workspace::Workspaces;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{SetOnce, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::admission::Rejection;
@@ -33,6 +35,8 @@ use self::limits::{advise, worked_ms};
 pub(crate) use self::proposing::Proposal;
 pub use self::results::commit_mark;
 use self::secrets::Secrets;
+pub(crate) use self::snapshots::Pacer;
+use self::snapshots::Stops;
 use crate::attempt::Attempt;
 use crate::bots::{Duty, Equipment};
 use crate::budget::Budget;
@@ -40,7 +44,7 @@ use crate::live::LiveWorkspaces;
 use crate::log::{RunLog, replay};
 use crate::mcp::Mcp;
 use crate::opening::close;
-use crate::outbox::{Mailbox, Outbox};
+use crate::outbox::Mailbox;
 use crate::redact::Redactor;
 use crate::{Attendant, BotServices, LiveWorkspace, RunError, Runner};
 
@@ -49,11 +53,11 @@ use crate::{Attendant, BotServices, LiveWorkspace, RunError, Runner};
 pub struct CloudRunner {
     pub(crate) runner: Arc<Runner>,
     workspaces: Workspaces,
-    outbox: Outbox,
+    /// Within an attempt or a term, it is fenced by that.
+    store: Store,
+    connectors: Connectors,
     live: LiveWorkspaces,
-    pub(crate) bot_run_ended: Arc<Notify>,
     pub(crate) bot_services: Arc<SetOnce<Arc<dyn BotServices>>>,
-    hearing_added: Arc<Notify>,
 }
 
 /// What an attempt knows before it has a workspace.
@@ -67,6 +71,8 @@ pub(crate) struct Job {
     redactor: Arc<Redactor>,
     pub(crate) log: Arc<RunLog>,
     pub(crate) mailbox: Mailbox,
+    /// True while it waits for the object store or the database.
+    is_stuck: watch::Sender<bool>,
 }
 
 const PUSHING: &str = "When you finish, what you leave is committed and pushed for you. You may \
@@ -76,19 +82,19 @@ impl CloudRunner {
     pub fn new(runner: Arc<Runner>) -> Self {
         let connectors = Connectors::new(runner.config());
         let tokens = outside::git_tokens(connectors.clone());
+        let workspaces = Workspaces::with_tokens(runner.home(), runner.config(), Some(tokens));
         Self {
-            workspaces: Workspaces::with_tokens(runner.home(), runner.config(), Some(tokens)),
-            outbox: Outbox::new(runner.store().clone(), connectors),
+            workspaces: workspaces.shared_through(runner.store()),
+            store: runner.store().clone(),
+            connectors,
             live: LiveWorkspaces::default(),
-            bot_run_ended: Arc::default(),
             bot_services: Arc::default(),
-            hearing_added: Arc::default(),
             runner,
         }
     }
 
     pub fn store(&self) -> &Store {
-        self.runner.store()
+        &self.store
     }
 
     pub fn config(&self) -> &Config {
@@ -122,12 +128,12 @@ impl CloudRunner {
     /// that the store failed, and that the run is still to be done.
     pub async fn attempt(
         &self,
-        run_id: &RunId,
+        run: RunRecord,
         attendant: Attendant,
         suspend: CancellationToken,
     ) -> Result<Option<Ending>, RunError> {
+        let run_id = &run.id.clone();
         let attempt = async {
-            let run = self.store().run(run_id).await?;
             if run.status.has_ended() || run.status == RunStatus::Waiting && !run.cancel_requested {
                 return Ok(None);
             }
@@ -191,7 +197,9 @@ impl CloudRunner {
             run_mode: run.options.run_mode.unwrap_or_default(),
             sandbox: SandboxLevel::Full,
         };
-        let (lease, events) = store.resume_run(&run.id, &run.options, vec![started]).await?;
+        let (lease, events) =
+            store.resume_run(&run.id, run.attempts, &run.options, vec![started]).await?;
+        let fenced = self.fenced(lease.clone());
         let log = RunLog::new(store.clone(), lease, Arc::clone(&attendant.watch));
         let log = Arc::new(log.redacting(Arc::clone(&redactor)));
         log.announce(events).iter().for_each(|event| conversation.apply(event));
@@ -200,9 +208,10 @@ impl CloudRunner {
         let sender =
             Sender { run_id, agent_id, owner, origin: duty.as_ref().map(|it| it.origin()) };
         let captured = duty.as_ref().is_some_and(|duty| duty.assignment.captured);
-        let mailbox = self.mailbox(sender, captured, Arc::clone(&redactor));
-        let job = Job { name: agent.name, cloud, run, duty, secrets, redactor, log, mailbox };
-        self.carry_out(&Arc::new(job), conversation, attendant, suspend).await
+        let mailbox = fenced.mailbox(sender, captured, Arc::clone(&redactor));
+        let (name, is_stuck) = (agent.name, watch::Sender::new(false));
+        let job = Job { name, cloud, run, duty, secrets, redactor, log, mailbox, is_stuck };
+        fenced.carry_out(&Arc::new(job), conversation, attendant, suspend).await
     }
 
     async fn carry_out(
@@ -266,6 +275,14 @@ impl CloudRunner {
         }
 
         let workspace = Arc::new(ready.workspace);
+        let stops = Stops { cancel: attendant.cancel.clone(), suspend: suspend.clone() };
+        let telling = Box::pin(self.tell_of_losses(job, &workspace, &mut conversation));
+        match stops.unless_stuck(job, telling).await {
+            Ok(told) => told?,
+            Err(Ending::Suspended) => return Ok((Ending::Suspended, Vec::new())),
+            Err(cancelled) => return Ok((cancelled, conversation.abandon_calls())),
+        }
+        self.pace_snapshots(job, &workspace, &stops);
         let Equipment { sources, budget, asked_about } = match &job.duty {
             Some(duty) => self.equip(job, duty, &workspace, &ready.settings).await?,
             None => Equipment {
@@ -319,9 +336,20 @@ impl CloudRunner {
             suspend,
         };
         let (mut ending, mut events) = attempt.work().await.map_err(RunError::Log)?;
-        if let Ending::Ended(outcome) = &mut ending {
-            advise(outcome, &job.run.options);
-            events.extend(self.save(job, &workspace, outcome).await?);
+        let saving = async {
+            if let Ending::Ended(outcome) = &mut ending {
+                advise(outcome, &job.run.options);
+                events.extend(self.save(job, &workspace, outcome).await?);
+            }
+            events.extend(self.store_files(job, &workspace, !listing.will_linger()).await?);
+            Ok::<_, RunError>(())
+        };
+        match stops.unless_stuck(job, saving).await {
+            Ok(saved) => saved?,
+            Err(Ending::Suspended) => ending = Ending::Suspended,
+            // One that was to wait for an answer has open calls. The next attempt ends those.
+            Err(_) if ending == Ending::Suspended => {}
+            Err(cancelled) => ending = cancelled,
         }
         let shelf = ready.shelf;
         let release = async move {
@@ -351,7 +379,7 @@ impl CloudRunner {
 
     fn note_end(&self, run: &RunRecord) {
         if run.options.assignment.is_some() {
-            self.bot_run_ended.notify_one();
+            self.store.ring(Bell::BotRunEnded);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Commits and pushes what a run has left in its workspace.
 
 use drover_protocol::{AgentMode, Branch, EventBody, Failure, FailureCode, Outcome};
-use drover_store::StoreError;
-use drover_workspace::{BeforePush, Save, Workspace};
+use drover_store::{StoreError, outlast};
+use drover_workspace::{BeforePush, CloudError, Save, Saved, Workspace};
 use futures_util::FutureExt;
 
 use super::{CloudRunner, Job};
@@ -39,7 +39,7 @@ impl CloudRunner {
             Some(body) => {
                 self.push(job, workspace, &format!("{}\n\n{}", job.name, body.trim()), None).await?
             }
-            None => self.keep_artifacts(job, workspace).await,
+            None => self.keep_artifacts(job, workspace).await?,
         };
         for failure in failures {
             match outcome {
@@ -63,11 +63,12 @@ impl CloudRunner {
         message: &str,
         only: Option<&str>,
     ) -> Result<Pushed, StoreError> {
+        self.store().check_fence().await?;
         match self.check_grants(job).await {
             Ok(()) => {}
             Err(RunError::Store(error)) => return Err(error),
             Err(refusal) => {
-                let mut kept = self.keep_artifacts(job, workspace).await;
+                let mut kept = self.keep_artifacts(job, workspace).await?;
                 kept.failures.insert(0, failure(refusal.to_string(), refusal.help()));
                 return Ok(kept);
             }
@@ -83,7 +84,7 @@ impl CloudRunner {
             only,
             before_push: marking.as_deref(),
         };
-        Ok(self.save_in_time(job, workspace, save).await)
+        self.save_in_time(job, workspace, save).await
     }
 
     /// The forge may tell of a push before git has returned, so a bot's commit is marked first.
@@ -91,38 +92,62 @@ impl CloudRunner {
         let (store, origin) = (self.store().clone(), job.mailbox.sender.origin.clone()?);
         Some(Box::new(move |commit: String| {
             let (store, origin, marks) = (store.clone(), origin.clone(), [commit_mark(&commit)]);
-            async move { store.add_marks(&origin, &marks).await.map_err(|it| it.to_string()) }
-                .boxed()
+            async move {
+                outlast(|| store.add_marks(&origin, &marks)).await.map_err(|it| it.to_string())
+            }
+            .boxed()
         }))
     }
 
-    pub(super) async fn keep_artifacts(&self, job: &Job, workspace: &Workspace) -> Pushed {
+    pub(super) async fn keep_artifacts(
+        &self,
+        job: &Job,
+        workspace: &Workspace,
+    ) -> Result<Pushed, StoreError> {
         let save = Save { secrets: &job.secrets.hidden(), ..Save::default() };
         self.save_in_time(job, workspace, save).await
     }
 
-    async fn save_in_time(&self, job: &Job, workspace: &Workspace, save: Save<'_>) -> Pushed {
-        let limit = self.config().server().setup_timeout;
-        let saving = async {
-            let mut patience = self.patience(job);
-            loop {
-                let saved = workspace.save(save).await;
-                match saved.errors.iter().find(|error| error.is_outage()) {
-                    Some(error) if patience.outlasts(error).await => {}
-                    _ => break saved,
-                }
+    async fn save_in_time(
+        &self,
+        job: &Job,
+        workspace: &Workspace,
+        save: Save<'_>,
+    ) -> Result<Pushed, StoreError> {
+        let (limit, mut vigil) = (self.config().server().setup_timeout, self.vigil(job));
+        let saved = loop {
+            let saving = self.save_patiently(job, workspace, save);
+            let Ok(mut saved) = tokio::time::timeout(limit, saving).await else {
+                let failures = vec![failure(format!("saving the work took over {limit:?}"), None)];
+                return Ok(Pushed { failures, ..Pushed::default() });
+            };
+            let of_store =
+                saved.errors.extract_if(.., |it| matches!(it, CloudError::Store(_))).next();
+            match of_store {
+                Some(CloudError::Store(error)) => vigil.outlast(error).await?,
+                _ => break saved,
             }
         };
-        let Ok(saved) = tokio::time::timeout(limit, saving).await else {
-            let failures = vec![failure(format!("saving the work took over {limit:?}"), None)];
-            return Pushed { failures, ..Pushed::default() };
-        };
+        drop(vigil);
+        // What was pushed or kept is known to every machine before anybody is told of it.
+        self.store_files(job, workspace, false).await?;
         let new = saved.branches.iter().filter(|branch| job.as_known(branch).is_none());
         let pushed = new.map(|branch| EventBody::BranchPushed { branch: branch.clone() });
-        Pushed {
+        Ok(Pushed {
             events: pushed.chain(saved.warnings.into_iter().map(warning)).collect(),
             failures: saved.errors.iter().map(|it| failure(it.to_string(), it.help())).collect(),
             branches: saved.branches,
+        })
+    }
+
+    async fn save_patiently(&self, job: &Job, workspace: &Workspace, save: Save<'_>) -> Saved {
+        let mut patience = self.patience(job);
+        loop {
+            let saved = workspace.save(save).await;
+            match saved.errors.iter().find(|error| error.is_outage()) {
+                Some(error) if patience.outlasts(error).await => {}
+                _ => return saved,
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use drover_config::{Inline, Layer, MachineSettings, Settings};
 use drover_protocol::{AgentMode, EventBody, RunMode, SandboxLevel, UserId};
 use drover_sandbox::{Expect, Sandbox};
 use drover_store::StoreError;
-use drover_workspace::{Order, Workspace};
+use drover_workspace::{CloudError, Order, Workspace};
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 
@@ -36,8 +36,14 @@ pub(super) struct Ready {
 impl CloudRunner {
     pub(super) async fn set_up(&self, job: &Job) -> Result<Ready, RunError> {
         let limit = self.config().server().setup_timeout;
-        let ready = tokio::time::timeout(limit, self.assemble(job)).await;
-        ready.map_err(|_| RunError::SlowSetup(limit))?
+        let mut vigil = self.vigil(job);
+        loop {
+            let ready = tokio::time::timeout(limit, self.assemble(job)).await;
+            match ready.map_err(|_| RunError::SlowSetup(limit))? {
+                Err(RunError::Cloud(CloudError::Store(error))) => vigil.outlast(error).await?,
+                ready => return ready,
+            }
+        }
     }
 
     async fn assemble(&self, job: &Job) -> Result<Ready, RunError> {
@@ -63,7 +69,8 @@ impl CloudRunner {
         let of_seeding = match &job.duty {
             Some(duty) if !duty.bot.workspace_files().is_empty() => {
                 let runs = self.store().runs(&job.run.agent_id, None, RUNS_LOOKED_AT).await?;
-                let is_new = runs.iter().all(|run| run.spend.usage.total() == 0);
+                let is_new = runs.iter().all(|run| run.spend.usage.total() == 0)
+                    || workspace.behind().is_some_and(|behind| behind.is_blank);
                 seed(&duty.bot, sandboxes.agent(), is_new).await
             }
             _ => Vec::new(),
@@ -74,7 +81,7 @@ impl CloudRunner {
             unenforced(&settings, SandboxLevel::Full, job.run.options.source),
             of_models,
             of_seeding,
-            put_files(job, sandboxes.agent()).await,
+            put_files(job, &workspace, sandboxes.agent()).await,
             workspace.start(sandboxes.agent()).await?,
         ];
         let events = warnings.concat().into_iter().map(warning).collect();
@@ -126,7 +133,7 @@ impl CloudRunner {
                 may_use: &may_use,
                 report: &move |text| drop(sender.send(EventBody::WorkspaceStep { text })),
             };
-            Ok::<_, RunError>(self.workspaces.prepare(order).await?)
+            Ok::<_, RunError>(self.workspaces.shared_through(self.store()).prepare(order).await?)
         };
         let storing = async {
             while let Some(step) = steps.recv().await {
@@ -161,10 +168,12 @@ impl CloudRunner {
     }
 }
 
-/// Writes the files that came with the prompt, unless the model has begun. Returns warnings.
-async fn put_files(job: &Job, sandbox: &Sandbox) -> Vec<String> {
+/// Writes the files that came with the prompt, unless the model has begun in this workspace.
+/// Returns warnings.
+async fn put_files(job: &Job, workspace: &Workspace, sandbox: &Sandbox) -> Vec<String> {
     let mut warnings = Vec::new();
-    if job.run.spend.usage.total() == 0 {
+    let is_older = workspace.behind().is_some_and(|it| it.is_blank || it.seq < job.run.first_seq);
+    if is_older || job.run.spend.usage.total() == 0 {
         for (path, text) in &job.secrets.confidential.files {
             let written = sandbox.write(path, text.clone().into_bytes(), Expect::Anything).await;
             warnings.extend(written.err().map(|error| format!("A file is left out: {error}")));

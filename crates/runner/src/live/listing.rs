@@ -115,6 +115,11 @@ impl Listing {
         self.may_linger && has_finished && kept.0.was_used() && self.kept.set(kept).is_ok()
     }
 
+    /// Whether a sandbox will stay at work in the workspace.
+    pub(crate) fn will_linger(&self) -> bool {
+        self.kept.get().is_some()
+    }
+
     /// Lets go of the workspace by `release`: now, or when a sandbox that was kept has lingered.
     pub(crate) async fn close(mut self, release: impl Future<Output = ()> + Send + 'static) {
         let (Some((computer, sandbox)), Some(live)) =

@@ -30,7 +30,10 @@ fn refusal(error: CloudError) -> ApiError {
     let code = match error {
         CloudError::Transfer(_) | CloudError::Invalid(_) => Code::ValidationError,
         CloudError::Busy => Code::AgentBusy,
-        CloudError::System(_) | CloudError::Settings(_) => return ApiError::internal(error),
+        _ if error.is_unavailable() => return ApiError::unavailable(error),
+        CloudError::System(_) | CloudError::Settings(_) | CloudError::Store(_) => {
+            return ApiError::internal(error);
+        }
         _ => Code::Conflict,
     };
     ApiError::new(code, &error).with_help(error.help())

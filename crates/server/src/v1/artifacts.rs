@@ -1,6 +1,5 @@
 //! The files that an agent kept, and signed links to them.
 
-use std::io::SeekFrom;
 use std::ops::Range;
 
 use axum::body::Body;
@@ -12,14 +11,12 @@ use axum::http::header::{
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use drover_protocol::AgentId;
-use drover_workspace::{Artifact, CloudError};
+use drover_workspace::{Artifact, ArtifactFile, CloudError};
 use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -149,7 +146,7 @@ pub(crate) async fn open(
     app: &App,
     id: &AgentId,
     path: &str,
-) -> Result<(Artifact, File), ApiError> {
+) -> Result<(Artifact, ArtifactFile), ApiError> {
     check_path(path)?;
     app.engine.workspaces().open_artifact(id, path).await.map_err(failure)
 }
@@ -161,10 +158,10 @@ pub(crate) async fn serve(
     path: &str,
     request: &HeaderMap,
 ) -> Result<Response, ApiError> {
-    let (Artifact { size, .. }, mut file) = open(app, id, path).await?;
+    let (Artifact { size, .. }, file) = open(app, id, path).await?;
     let range = request.get(RANGE).and_then(|range| range_within(range.to_str().ok()?, size));
     let Range { start, end } = range.clone().unwrap_or(0..size);
-    file.seek(SeekFrom::Start(start)).await.map_err(ApiError::internal)?;
+    let bytes = file.read(start..end).await.map_err(failure)?;
     let name = path.rsplit('/').next().unwrap_or_default();
     let disposition =
         format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
@@ -178,7 +175,7 @@ pub(crate) async fn serve(
     ];
     let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
     let part = range.map(|_| [(CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))]);
-    let body = ReaderStream::with_capacity(file.take(end - start), 64 * 1024);
+    let body = ReaderStream::with_capacity(bytes, 64 * 1024);
     Ok((status, part, headers, Body::from_stream(body)).into_response())
 }
 
@@ -213,9 +210,10 @@ pub(crate) fn passive_type(name: &str) -> &'static str {
     }
 }
 
-fn failure(error: CloudError) -> ApiError {
+pub(crate) fn failure(error: CloudError) -> ApiError {
     match error {
         CloudError::NoSuchArtifact { .. } => ApiError::new(Code::ArtifactNotFound, error),
+        _ if error.is_unavailable() => ApiError::unavailable(error),
         _ => ApiError::internal(error),
     }
 }

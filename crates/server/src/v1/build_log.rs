@@ -32,6 +32,6 @@ async fn get_build_log(
     Path(id): Path<AgentId>,
 ) -> Result<Json<BuildLog>, ApiError> {
     app.readable_agent(&caller, &id).await?;
-    let text = app.engine.workspaces().build_log(&id).await.map_err(ApiError::internal)?;
+    let text = app.engine.workspaces().build_log(&id).await.map_err(super::artifacts::failure)?;
     Ok(Json(BuildLog { text }))
 }

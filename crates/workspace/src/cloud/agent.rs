@@ -79,11 +79,7 @@ impl Workspaces {
     }
 
     pub(super) fn folder_of(&self, agent: &AgentId) -> AgentFolder {
-        let id = agent.as_str();
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        let is_name = (1..=100).contains(&id.len()) && id.chars().all(is_plain);
-        let name = if is_name { id.to_owned() } else { format!("_{}", digest([id])) };
-        AgentFolder::at(self.agents().join(name))
+        AgentFolder::at(self.agents().join(folder_name(agent)))
     }
 
     pub(super) async fn turn(&self, folder: AgentFolder) -> AgentFolder {
@@ -95,6 +91,13 @@ impl Workspaces {
         let turn = self.0.agent_turns.of(&folder.path.to_string_lossy()).try_lock_owned().ok()?;
         Some(AgentFolder { _turn: Some(turn.into()), ..folder })
     }
+}
+
+pub(super) fn folder_name(agent: &AgentId) -> String {
+    let id = agent.as_str();
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let is_name = (1..=100).contains(&id.len()) && id.chars().all(is_plain);
+    if is_name { id.to_owned() } else { format!("_{}", digest([id])) }
 }
 
 impl AgentFolder {
@@ -132,6 +135,11 @@ impl AgentFolder {
         Repo::at(self.path.join("transfer.git"))
     }
 
+    /// Only a cluster's copies have one.
+    pub(super) fn mark_file(&self) -> PathBuf {
+        self.path.join("copy.json")
+    }
+
     /// For what no follow-up needs.
     pub(super) fn temp(&self) -> PathBuf {
         self.path.join("temp")
@@ -165,7 +173,7 @@ impl AgentFolder {
     pub(super) fn start_over(&self) -> Result<()> {
         let rest = files::list(&self.path).at(&self.path)?;
         for path in std::iter::once(self.record_file()).chain(rest) {
-            if path != self.artifacts() {
+            if path != self.artifacts() && path != self.mark_file() {
                 files::remove(&path).at(&path)?;
             }
         }

@@ -1,11 +1,16 @@
 //! What an agent leaves in `artifacts/`. It is copied out at each save, and served from the copy.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use drover_protocol::AgentId;
+use drover_store::Blobs;
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::StreamReader;
 
 use super::agent::AgentFolder;
 use super::files::{self, Folder};
@@ -26,8 +31,39 @@ pub struct Artifact {
     pub modified: Timestamp,
 }
 
+/// An artifact's bytes.
+#[derive(Debug)]
+pub struct ArtifactFile(Place);
+
+#[derive(Debug)]
+enum Place {
+    Disk(File),
+    Object(Blobs, String),
+}
+
+impl ArtifactFile {
+    /// `range` must lie within it.
+    pub async fn read(self, range: Range<u64>) -> Result<Box<dyn AsyncRead + Send + Unpin>> {
+        Ok(match self.0 {
+            _ if range.is_empty() => Box::new(tokio::io::empty()),
+            Place::Disk(mut file) => {
+                file.seek(SeekFrom::Start(range.start)).at(ARTIFACTS.as_ref())?;
+                Box::new(tokio::fs::File::from(file).take(range.end - range.start))
+            }
+            Place::Object(blobs, key) => {
+                let parts = blobs.read(&key, Some(range)).await?;
+                let parts = parts.ok_or(CloudError::MissingObject(key))?;
+                Box::new(StreamReader::new(parts.map_err(io::Error::other)))
+            }
+        })
+    }
+}
+
 impl Workspaces {
     pub async fn artifacts(&self, agent: &AgentId) -> Result<Vec<Artifact>> {
+        if let Some(cluster) = self.cluster() {
+            return Ok(cluster.artifacts(agent).await?.into_iter().map(|it| it.0).collect());
+        }
         let kept = self.folder_of(agent).artifacts();
         blocking(move || {
             let mut all = Vec::new();
@@ -48,13 +84,22 @@ impl Workspaces {
         &self,
         agent: &AgentId,
         path: &str,
-    ) -> Result<(Artifact, tokio::fs::File)> {
+    ) -> Result<(Artifact, ArtifactFile)> {
         let open = || {
             let inside = Path::new(path).strip_prefix(ARTIFACTS).ok()?;
             let file = Folder::open(&self.folder_of(agent).artifacts()).ok()?.file(inside).ok()?;
-            Some((describe(inside, &file).ok()?, file.into()))
+            Some((describe(inside, &file).ok()?, Place::Disk(file)))
         };
-        open().ok_or_else(|| CloudError::NoSuchArtifact(path.to_owned()))
+        let found = match self.cluster() {
+            Some(cluster) => {
+                let mut all = cluster.artifacts(agent).await?.into_iter();
+                let found = all.find(|(artifact, _)| Path::new(&artifact.path) == Path::new(path));
+                found.map(|(artifact, key)| (artifact, Place::Object(cluster.blobs.clone(), key)))
+            }
+            None => open(),
+        };
+        let (artifact, place) = found.ok_or_else(|| CloudError::NoSuchArtifact(path.to_owned()))?;
+        Ok((artifact, ArtifactFile(place)))
     }
 }
 

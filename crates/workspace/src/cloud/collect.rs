@@ -16,7 +16,7 @@ use crate::error::At;
 const TRASH: &str = "trash";
 pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const BUILD_LIFE: Duration = DAY.saturating_mul(3);
-const UPLOAD_LIFE: Duration = DAY.saturating_mul(7);
+pub(super) const UPLOAD_LIFE: Duration = DAY.saturating_mul(7);
 const MIRROR_LIFE: Duration = DAY.saturating_mul(30);
 
 /// How many were packed away or removed.
@@ -40,22 +40,26 @@ struct Needed {
 impl Workspaces {
     /// Removes all of an agent's files, once its workspace is closed.
     pub async fn remove(&self, agent: &AgentId) -> Result<()> {
+        if let Some(cluster) = self.cluster() {
+            cluster.remove(agent).await?;
+        }
+        self.forget(agent).await
+    }
+
+    /// Removes those that are on this machine.
+    pub async fn forget(&self, agent: &AgentId) -> Result<()> {
         let (workspaces, folder) = (self.clone(), self.turn(self.folder_of(agent)).await);
         blocking(move || discard(&workspaces.0.kept, folder.path(), ())).await
     }
 
     pub async fn collect(&self) -> Result<Collected> {
         let mut collected = Collected::default();
-        let workspaces = self.clone();
-        for folder in blocking(move || workspaces.idle()).await? {
-            match self.snapshot_folder(folder.clone()).await {
-                Ok(is_new) => collected.snapshots += usize::from(is_new),
-                Err(error) => {
-                    // So that it is not tried again at once.
-                    let _ = files::touch(folder.path());
-                    collected.errors.push(error);
-                }
+        match self.cluster() {
+            Some(cluster) => {
+                let outcome = self.collect_copies(cluster, &mut collected).await;
+                collected.errors.extend(outcome.err());
             }
+            None => self.pack_idle(&mut collected).await?,
         }
         let workspaces = self.clone();
         (collected.environments, collected.mirrors) =
@@ -70,6 +74,21 @@ impl Workspaces {
             collected.errors.extend(remote::tidy(&Repo::at(path)).await.err());
         }
         Ok(collected)
+    }
+
+    async fn pack_idle(&self, collected: &mut Collected) -> Result<()> {
+        let workspaces = self.clone();
+        for folder in blocking(move || workspaces.idle()).await? {
+            match self.snapshot_folder(folder.clone()).await {
+                Ok(is_new) => collected.snapshots += usize::from(is_new),
+                Err(error) => {
+                    // So that it is not tried again at once.
+                    let _ = files::touch(folder.path());
+                    collected.errors.push(error);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn idle(&self) -> Result<Vec<AgentFolder>> {

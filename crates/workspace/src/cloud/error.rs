@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use drover_config::ConfigError;
 use drover_sandbox::SandboxError;
+use drover_store::StoreError;
 
 use crate::WorkspaceError;
 
@@ -70,6 +71,11 @@ pub enum CloudError {
     NoWorkspace,
     #[error("the agent is at work")]
     Busy,
+    #[error("the object store lacks {0}, which the agent's workspace needs")]
+    MissingObject(String),
+    /// The database or the object store failed, which is not the workspace's fault.
+    #[error("{0}")]
+    Store(Arc<StoreError>),
     #[error("{0}")]
     Settings(Arc<ConfigError>),
     #[error("{0}")]
@@ -81,6 +87,8 @@ impl CloudError {
         let help = match self {
             Self::Settings(error) => return error.help(),
             Self::System(error) => return error.help(),
+            Self::Store(error) => return error.help(),
+            Self::MissingObject(_) => "Put it back from a backup, or start a new agent.",
             Self::Invalid(_) | Self::NoSuchArtifact(_) | Self::TokenDelayed { .. } => return None,
             Self::Repository { .. } => {
                 "Give an https:// URL that you were granted, or a file:// URL below one of the \
@@ -116,6 +124,11 @@ impl CloudError {
         Some(help.to_owned())
     }
 
+    /// Whether the database or the object store is away.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Store(error) if error.is_unavailable())
+    }
+
     /// Whether the remote is down or rate-limiting, so that a later try may succeed.
     pub fn is_outage(&self) -> bool {
         match self {
@@ -149,6 +162,15 @@ fn ending_in(output: &str) -> String {
 impl From<WorkspaceError> for CloudError {
     fn from(error: WorkspaceError) -> Self {
         Self::System(Arc::new(error))
+    }
+}
+
+impl From<StoreError> for CloudError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::File { path, cause } => WorkspaceError::Io { path, cause }.into(),
+            error => Self::Store(Arc::new(error)),
+        }
     }
 }
 

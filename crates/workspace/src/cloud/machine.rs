@@ -52,6 +52,10 @@ impl Workspaces {
 }
 
 impl Machine {
+    pub(super) fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
     pub(super) fn spec(&self, variables: impl IntoIterator<Item = (String, String)>) -> Spec {
         let spec = self.spec_with("run", self.resources, variables);
         self.image.clone().into_iter().fold(spec, Spec::image)

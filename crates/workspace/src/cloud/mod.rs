@@ -8,16 +8,20 @@
 //! DATA/workspaces/bases/<id>       a packed build, for as long as an agent has a use for it
 //! ```
 //!
+//! In a cluster these are copies of what the object store has.
+//!
 //! Objects enter and leave a workspace as packs, through a pipe to git in a sandbox.
 
 mod agent;
 mod artifacts;
+mod cluster;
 mod collect;
 mod environment;
 mod error;
 mod files;
 mod image;
 mod machine;
+mod policy;
 mod prepare;
 mod remote;
 mod results;
@@ -35,7 +39,8 @@ use drover_config::{Config, Home};
 use drover_protocol::CloudSpec;
 use sha2::{Digest, Sha256};
 
-pub use self::artifacts::Artifact;
+pub use self::artifacts::{Artifact, ArtifactFile};
+pub use self::cluster::Behind;
 pub use self::collect::Collected;
 pub use self::error::CloudError;
 pub use self::prepare::{MayUse, Order};
@@ -52,7 +57,7 @@ const MAX_REPOSITORIES: usize = 20;
 
 /// The workspaces of all of a server's agents.
 #[derive(Clone)]
-pub struct Workspaces(Arc<Shared>);
+pub struct Workspaces(Arc<Shared>, Option<Arc<cluster::Cluster>>);
 
 struct Shared {
     config: Arc<Config>,
@@ -79,7 +84,7 @@ impl Workspaces {
 
     /// `tokens` is asked for the remotes that have no token in the config.
     pub fn with_tokens(home: &Home, config: &Config, tokens: Option<Arc<Tokens>>) -> Self {
-        Self(Arc::new(Shared {
+        let shared = Shared {
             config: Arc::new(config.clone()),
             tokens,
             own_folders: home.dirs(),
@@ -92,7 +97,8 @@ impl Workspaces {
             agent_turns: Turns::default(),
             build_turns: Turns::default(),
             build_use: Mutex::default(),
-        }))
+        };
+        Self(Arc::new(shared), None)
     }
 
     /// Finds what is wrong with a request without asking any remote.
@@ -119,7 +125,7 @@ impl Workspaces {
         if spec.transfer.is_some() && spec.repos.len() > 1 {
             return invalid("a transfer is of one repository, and there are several".into());
         }
-        spec.transfer.as_deref().map_or(Ok(()), |id| self.upload(id).map(drop))
+        spec.transfer.as_deref().map_or(Ok(()), |id| self.check_upload(id))
     }
 
     /// Fails unless the server can read the repository at `url`.

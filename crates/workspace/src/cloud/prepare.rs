@@ -18,6 +18,8 @@ use super::source::Start;
 use super::{CloudError, Result, Workspace, Workspaces, artifacts, blocking, digest};
 use crate::error::At;
 
+pub(super) const RESTORING: &str = "Restoring the workspace from its snapshot";
+
 /// Whether the agent's owner may use the repository at a URL.
 pub type MayUse<'a> = dyn Fn(String) -> BoxFuture<'a, bool> + Send + Sync + 'a;
 
@@ -57,23 +59,32 @@ impl Workspaces {
     /// Waits while the agent has another one open. The future may be dropped at any point.
     pub async fn prepare(&self, order: Order<'_>) -> Result<Workspace> {
         let folder = self.turn(self.folder_of(order.agent)).await;
-        let Some(mut record) = folder.record()?.filter(|record| order.is_met_by(record)) else {
-            return self.create(&order, folder).await;
-        };
-        if self.was_rewound(&order, &record).await? {
-            return self.create(&order, folder).await;
+        match self.cluster() {
+            // Boxed, so that a single machine does not carry room for this.
+            Some(cluster) => Box::pin(self.open_copy(cluster, &order, folder)).await,
+            None => self.open(&order, folder).await,
         }
-        if folder.snapshot().exists() {
-            (order.report)("Restoring the workspace from its snapshot".into());
+    }
+
+    pub(super) async fn open(&self, order: &Order<'_>, folder: AgentFolder) -> Result<Workspace> {
+        let Some(mut record) = folder.record()?.filter(|record| order.is_met_by(record)) else {
+            return self.create(order, folder).await;
+        };
+        if self.was_rewound(order, &record).await? {
+            return self.create(order, folder).await;
+        }
+        // A cluster says so before it downloads one.
+        if folder.snapshot().exists() && self.cluster().is_none() {
+            (order.report)(RESTORING.into());
         }
         let machine = self.reopen(&folder, &mut record, order.environment).await?;
         if order.head.is_some() && record.ordered.as_deref() != order.head {
             record.ordered = order.head.map(str::to_owned);
             folder.write(&record)?;
         }
-        let policies = record.checkouts.iter().map(|checkout| self.policy_of(&folder, checkout));
-        let repository = repository(&record.checkouts, try_join_all(policies).await?);
-        let (services, _) = self.read_services(&order, &repository, &record.checkouts).await?;
+        let policies = self.policies(&folder, &machine, &record.checkouts).await?;
+        let repository = repository(&record.checkouts, policies);
+        let (services, _) = self.read_services(order, &repository, &record.checkouts).await?;
         Ok(Workspace::new(self.clone(), folder, record, machine, repository, services))
     }
 
@@ -189,22 +200,6 @@ impl Workspaces {
 
     pub(super) fn mirror_of(&self, checkout: &Checkout) -> Result<Option<Arc<Mirror>>> {
         checkout.url.as_ref().map(|url| self.mirror(self.address(url)?)).transpose()
-    }
-
-    /// The commit of its first run, so that an agent cannot push itself other rules.
-    async fn policy_of(&self, folder: &AgentFolder, checkout: &Checkout) -> Result<Arc<Commit>> {
-        let Some(mirror) = self.mirror_of(checkout)? else {
-            return self.0.commits.get(&folder.transfer(), &checkout.policy).await;
-        };
-        match self.commit_of(&mirror, &checkout.policy, None).await {
-            // The cache was emptied, and the remote's history has been rewritten.
-            Err(gone @ CloudError::NoSuchRef { .. }) => {
-                let refs = mirror.refs().await?;
-                let trunk = refs.default_branch.as_ref().and_then(|name| refs.branch(name));
-                self.commit_of(&mirror, trunk.ok_or(gone)?, None).await
-            }
-            found => found,
-        }
     }
 }
 

@@ -89,6 +89,7 @@ impl Workspaces {
             let snapshot = held.snapshot();
             files::unpack(&snapshot, filled.path()).at(&snapshot)?;
             held.write(&record)?;
+            held.note_unpacked(&filled)?;
             files::sync(held.path()).at(held.path())?;
             Ok(fs::remove_file(&snapshot).at(&snapshot)?)
         })
@@ -102,18 +103,25 @@ impl Workspaces {
             return Ok(build);
         }
         let turn = self.0.build_turns.of(id).lock_owned().await;
-        let (file, draft) = (base(&self.0.kept, id), self.build(&new_id()));
+        let (workspaces, file) = (self.clone(), base(&self.0.kept, id));
         blocking(move || {
             let _turn = turn;
             if !build.is_whole() {
-                files::unpack(&file, draft.path()).at(&file)?;
-                files::sync(draft.path()).at(draft.path())?;
-                files::remove(build.path()).at(build.path())?;
-                fs::rename(draft.path(), build.path()).at(build.path())?;
+                workspaces.unpack_build(&build, &file)?;
             }
             Ok(build)
         })
         .await
+    }
+
+    /// The caller has the build's turn. It blocks.
+    pub(super) fn unpack_build(&self, build: &Build, file: &Path) -> Result<()> {
+        let draft = self.build(&new_id());
+        files::unpack(file, draft.path()).at(file)?;
+        files::sync(draft.path()).at(draft.path())?;
+        files::remove(build.path()).at(build.path())?;
+        files::remove(&build.unsynced_mark()).at(build.path())?;
+        Ok(fs::rename(draft.path(), build.path()).at(build.path())?)
     }
 
     /// Writes a folder that can take the place of `workspaces` in another data folder. It may run

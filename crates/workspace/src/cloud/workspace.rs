@@ -7,6 +7,7 @@ use drover_config::Repository;
 use drover_sandbox::{Sandbox, Spec};
 
 use super::agent::{AgentFolder, Record};
+use super::cluster::OpenCopy;
 use super::machine::{Machine, WORKSPACE};
 use super::services::Services;
 use super::{Result, Workspaces, files, lock};
@@ -17,6 +18,8 @@ pub struct Workspace {
     pub(super) machine: Machine,
     pub(super) folder: AgentFolder,
     pub(super) record: Mutex<Record>,
+    /// Set in a cluster.
+    pub(super) copy: Option<OpenCopy>,
     repository: Repository,
     services: Services,
 }
@@ -30,7 +33,15 @@ impl Workspace {
         repository: Repository,
         services: Services,
     ) -> Self {
-        Self { workspaces, machine, folder, record: record.into(), repository, services }
+        Self {
+            workspaces,
+            machine,
+            folder,
+            record: record.into(),
+            copy: None,
+            repository,
+            services,
+        }
     }
 
     /// A sandbox on its disk, with no way out until it is given one.

@@ -157,10 +157,10 @@ async fn only_regular_files_below_artifacts_are_served() {
     assert_contains(&saved.warnings[0], "link, pipe, root");
     assert!(world.workspaces.snapshot(&agent).await.unwrap());
     let listed = world.workspaces.artifacts(&agent).await.unwrap();
-    let (artifact, mut file) =
+    let (artifact, file) =
         world.workspaces.open_artifact(&agent, "artifacts/shots/a.txt").await.unwrap();
     let mut text = String::new();
-    file.read_to_string(&mut text).await.unwrap();
+    file.read(0..artifact.size).await.unwrap().read_to_string(&mut text).await.unwrap();
     assert_eq!((&*text, artifact.size, listed), ("is [REDACTED]\n", 14, vec![artifact]));
     for path in [
         "artifacts/link",

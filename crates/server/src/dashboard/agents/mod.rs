@@ -72,7 +72,11 @@ impl Frame {
     async fn of(app: &App, viewer: &Viewer, id: &AgentId) -> Result<Self, ApiError> {
         let agent = app.readable_agent(viewer, id).await?;
         let status = Status::of(app, viewer, &agent).await?;
-        let build_log = app.engine.workspaces().build_log(id).await.map_err(ApiError::internal)?;
+        let build_log = match app.engine.workspaces().build_log(id).await {
+            // The other tabs do not need the object store.
+            Err(error) if error.is_unavailable() => Some("It cannot be read at the moment.".into()),
+            read => read.map_err(ApiError::internal)?,
+        };
         Ok(Self { agent, status, build_log, address: format!("/agents/{id}") })
     }
 

@@ -104,7 +104,7 @@ impl Build {
     }
 }
 
-fn boot_id() -> Vec<u8> {
+pub(super) fn boot_id() -> Vec<u8> {
     fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 

@@ -6,12 +6,13 @@ mod writer;
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{FileType, Mode, XattrFlags};
+use sha2::{Digest, Sha256};
 
 pub(crate) use self::archive::{pack, unpack};
 pub(crate) use self::folder::{Folder, Node};
@@ -116,6 +117,27 @@ pub(crate) fn touch(path: &Path) -> io::Result<()> {
 pub(crate) fn age(path: &Path) -> Duration {
     let modified = path.symlink_metadata().and_then(|found| found.modified());
     modified.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
+}
+
+/// Changes whenever anything below `folder` does. None if it has only empty folders, or is missing.
+pub(crate) fn print(folder: &Path) -> io::Result<Option<String>> {
+    let folder = match Folder::open(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        folder => folder?,
+    };
+    let (mut hash, mut has_files, mut latest) = (Sha256::new(), false, None::<(PathBuf, _)>);
+    folder.walk(&mut |node| {
+        let stat = &node.stat;
+        has_files |= !node.is_folder() || node.path.iter().count() > 1;
+        // A folder's time moves for files that come and go, such as git's locks. It counts only
+        // for an empty one, which in an overlay may have been made anew to hide what is below.
+        let previous = latest.replace((node.path.to_owned(), (stat.st_ctime, stat.st_ctime_nsec)));
+        let previous = previous.filter(|(path, _)| !node.path.starts_with(path));
+        write!(hash, "{:?}", (previous, node.path, stat.st_ino, stat.st_mode))?;
+        write!(hash, "{:?}", node.is_file().then_some(stat.st_size)).map(|()| true)
+    })?;
+    write!(hash, "{latest:?}")?;
+    Ok(has_files.then(|| format!("{:.32x}", hash.finalize())))
 }
 
 /// What a folder holds; nothing if it is missing.

@@ -99,10 +99,14 @@ impl Workspaces {
     /// What the builder printed, or has printed so far, for the image that the agent asked for.
     pub async fn build_log(&self, agent: &AgentId) -> Result<Option<String>> {
         let link = self.folder_of(agent).build_log();
-        match tokio::fs::read(&link).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => Ok(Some(String::from_utf8_lossy(&bytes.at(&link)?).into_owned())),
-        }
+        let bytes = match self.cluster() {
+            Some(cluster) => cluster.build_log(agent).await?,
+            None => match tokio::fs::read(&link).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                bytes => Some(bytes.at(&link)?),
+            },
+        };
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     async fn make_image(&self, order: &Order<'_>, plan: &Plan) -> Result<Image> {

@@ -11,7 +11,7 @@ use drover_protocol::Branch;
 use futures_util::future::BoxFuture;
 
 pub(super) use self::commit::{resolve, stage};
-pub(super) use self::outbox::{MAX_PACK_BYTES, Outbox, Review, revisions, store_lfs};
+pub(super) use self::outbox::{MAX_PACK_BYTES, Outbox, Review, revisions, store_lfs, take_commits};
 pub(super) use self::redact::Redactor;
 use super::agent::{AgentFolder, Checkout, Pushed};
 use super::environment::send_objects;
@@ -65,7 +65,7 @@ impl Workspace {
             let Some(url) = checkout.url.clone().filter(is_meant) else { continue };
             let outcome = self.save_checkout(&mut checkout, &save, &mut saved.warnings).await;
             saved.errors.extend(outcome.err().map(|error| match error {
-                CloudError::Moved { .. } | CloudError::Push { .. } => error,
+                CloudError::Moved { .. } | CloudError::Push { .. } | CloudError::Store(_) => error,
                 _ => {
                     let (url, branch) = (url.clone(), checkout.branch.clone());
                     let (said, is_outage) = (error.to_string(), error.is_outage());
@@ -95,6 +95,7 @@ impl Workspace {
             return Ok(None);
         }
         let (folder, redactor) = (self.folder.clone(), Redactor::new(secrets)?);
+        let _alone = self.alone_with_files().await;
         blocking(move || Ok(artifacts::keep(from, &folder, &redactor).at(&folder.artifacts())?))
             .await
     }
@@ -168,6 +169,7 @@ impl Workspace {
         }
         let review = review(&self.machine, &self.folder, checkout, save.secrets)?;
         let remote = outbox.review(&local, &known, &review).await?;
+        Box::pin(self.store_before_push()).await?;
         let lfs_server = checkout.lfs_server.as_ref().map(|url| self.workspaces.address(url));
         mirror.push_lfs(&outbox.repo, &outbox.lfs, lfs_server.transpose()?.as_ref()).await?;
 
@@ -178,6 +180,8 @@ impl Workspace {
         let last_resort = format!("{wanted}-{remote:.8}");
         for branch in [Some(&wanted), checkout.spare_branch.as_ref(), Some(&last_resort)] {
             let Some(branch) = branch.cloned() else { continue };
+            // Each time: what rejects a worker that was frozen may be its successor's commits.
+            self.check_lease().await?;
             if push(mirror, &outbox, &remote, &branch).await? {
                 let instead = branch.clone();
                 checkout.pushed = Some(Pushed { branch, local, remote, redacted: outbox.redacted });

@@ -57,19 +57,7 @@ impl Outbox {
         known: &[&str],
     ) -> Result<Self> {
         let outbox = Self::new(temp, lenders)?;
-        let (sending, receiving) = tokio::io::duplex(1 << 16);
-        let revisions = revisions(tips, known);
-        let args = ["pack-objects", "--quiet", "--revs", "--stdout"];
-        let (sent, admitted) = tokio::join!(
-            git.stream(&args, revisions.as_bytes(), sending),
-            outbox.repo.admit(receiving, MAX_PACK_BYTES)
-        );
-        // A pack that ends early says less than the git that could not make it.
-        match (sent, admitted) {
-            (Err(error @ crate::WorkspaceError::Git { .. }), _) => Err(error.into()),
-            (sent, admitted) => admitted.and(sent.map_err(Into::into)),
-        }?;
-        Ok(outbox)
+        take_commits(&outbox.repo, git, tips, known).await.map(|()| outbox)
     }
 
     /// Returns what takes the place of `tip`. `old` are options and commits for `git rev-list`,
@@ -212,6 +200,27 @@ impl Outbox {
 
     fn outgoing<'a>(&'a self, id: &'a str) -> &'a str {
         self.redacted.get(id).map_or(id, String::as_str)
+    }
+}
+
+/// Gives `repo` the commits of a workspace that lead from `known` to `tips`.
+pub(crate) async fn take_commits(
+    repo: &Repo,
+    git: &Git,
+    tips: &[&str],
+    known: &[&str],
+) -> Result<()> {
+    let (sending, receiving) = tokio::io::duplex(1 << 16);
+    let revisions = revisions(tips, known);
+    let args = ["pack-objects", "--quiet", "--revs", "--stdout"];
+    let (sent, admitted) = tokio::join!(
+        git.stream(&args, revisions.as_bytes(), sending),
+        repo.admit(receiving, MAX_PACK_BYTES)
+    );
+    // A pack that ends early says less than the git that could not make it.
+    match (sent, admitted) {
+        (Err(error @ crate::WorkspaceError::Git { .. }), _) => Err(error.into()),
+        (sent, admitted) => admitted.and(sent.map_err(Into::into)),
     }
 }
 

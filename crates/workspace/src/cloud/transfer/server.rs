@@ -11,6 +11,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::parcel::{self, Manifest, PACK};
 use crate::cloud::agent::{AgentFolder, Checkout};
+use crate::cloud::cluster::upload_key;
+use crate::cloud::collect::UPLOAD_LIFE;
 use crate::cloud::machine::Machine;
 use crate::cloud::remote::{Repo, is_hex};
 use crate::cloud::results::{self, MAX_PACK_BYTES, Outbox};
@@ -40,6 +42,9 @@ impl Workspaces {
         let mut file = tokio::fs::File::from_std(file);
         tokio::io::copy(&mut bytes, &mut file).await.at(&uploads)?;
         file.flush().await.at(&uploads)?;
+        if let Some(cluster) = self.cluster() {
+            return cluster.put(&upload_key(&id), &draft, UPLOAD_LIFE).await.map(|()| id);
+        }
         file.sync_all().await.at(&uploads)?;
         draft.persist(uploads.join(&id)).at(&uploads)?;
         Ok(id)
@@ -49,11 +54,29 @@ impl Workspaces {
         self.0.kept.join("uploads")
     }
 
-    pub(in crate::cloud) fn upload(&self, id: &str) -> Result<PathBuf> {
-        let file = is_hex(id, 32..=32).then(|| self.uploads().join(id)).filter(|it| it.exists());
-        file.ok_or_else(|| {
-            CloudError::Transfer("there is none of that id, or it has expired".into())
-        })
+    /// As far as this machine can tell.
+    pub(in crate::cloud) fn check_upload(&self, id: &str) -> Result<()> {
+        let may_exist = || self.cluster().is_some() || self.uploads().join(id).exists();
+        (is_hex(id, 32..=32) && may_exist()).then_some(()).ok_or_else(no_upload)
+    }
+
+    /// Fails unless [`Self::receive`] gave this id, and the transfer has not expired.
+    pub async fn find_transfer(&self, id: &str) -> Result<()> {
+        self.check_upload(id)?;
+        let Some(cluster) = self.cluster() else { return Ok(()) };
+        cluster.blobs.size(&upload_key(id)).await?.map(drop).ok_or_else(no_upload)
+    }
+
+    async fn open_upload(&self, id: &str) -> Result<File> {
+        self.check_upload(id)?;
+        let Some(cluster) = self.cluster() else {
+            return Ok(File::open(self.uploads().join(id)).at(&self.uploads())?);
+        };
+        let file = self.scratch()?;
+        match cluster.blobs.get_file(&upload_key(id), &file).await? {
+            true => Ok(File::open(&file).at(&file)?),
+            false => Err(no_upload()),
+        }
     }
 
     /// `remote` is how the agent would have started without it, which still decides its settings.
@@ -64,11 +87,11 @@ impl Workspaces {
         id: &str,
         remote: Option<Start>,
     ) -> Result<Start> {
-        let (upload, repo, held) = (self.upload(id)?, folder.transfer(), folder.clone());
+        let (upload, repo, held) = (self.open_upload(id).await?, folder.transfer(), folder.clone());
         repo.create()?;
         let Manifest { files, parent: head, needs, .. } = blocking(move || {
             let repo = held.transfer();
-            parcel::open(File::open(&upload).at(&upload)?, repo.path(), repo.path())
+            parcel::open(upload, repo.path(), repo.path())
         })
         .await?;
         let mirror = remote.as_ref().and_then(|remote| remote.source.mirror.clone());
@@ -164,6 +187,7 @@ impl Workspaces {
     ) -> Result<Changes> {
         let turn = tokio::time::timeout(CLOSING_TIME, self.turn(self.folder_of(agent)));
         let folder = turn.await.map_err(|_| CloudError::Busy)?;
+        self.refresh(agent, &folder).await?;
         let mut record = folder.record()?.ok_or(CloudError::NoWorkspace)?;
         let checkout = self.choose(&record.checkouts, repository)?.clone();
         let machine = self.reopen(&folder, &mut record, environment).await?;
@@ -236,6 +260,10 @@ async fn admit(repo: &Repo, files: &str, head: Option<&str>) -> Result<()> {
     let is_whole = repo.commit(files).await?.as_deref() == Some(files)
         && repo.commit(&format!("{files}^")).await?.as_deref() == head;
     is_whole.then_some(()).ok_or_else(|| CloudError::Transfer("it lacks its own commits".into()))
+}
+
+fn no_upload() -> CloudError {
+    CloudError::Transfer("there is none of that id, or it has expired".into())
 }
 
 fn lacking(commit: &str) -> CloudError {
