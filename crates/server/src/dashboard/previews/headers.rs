@@ -38,6 +38,7 @@ pub(super) fn inward(headers: &mut HeaderMap, site: &Site, port: u16) {
     for name in [ORIGIN, REFERER] {
         rebase(headers, name, &site.origin, &format!("http://{own}"));
     }
+    headers.remove(HOST);
     headers.extend(HeaderValue::try_from(own).map(|own| (HOST, own)));
     let kept: Vec<_> = cookies(headers).filter(|pair| !is_reserved(pair)).collect();
     let kept = joined(&kept);

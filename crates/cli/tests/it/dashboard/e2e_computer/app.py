@@ -31,7 +31,7 @@ class App(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        headers = {name.lower(): value for name, value in self.headers.items()}
+        headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
         self.reply(200, {}, json.dumps({"path": self.path, "body": body, **headers}))
 
     def reply(self, status, headers, body=""):
