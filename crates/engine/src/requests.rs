@@ -175,6 +175,7 @@ impl Engine {
         id: &AgentId,
         repository: Option<&str>,
     ) -> Result<Vec<u8>, RunError> {
+        self.stop_lingering(id).await;
         self.0.runner.export(id, repository).await
     }
 

@@ -43,7 +43,6 @@ pub use drover_agent::{
     Login, Logins, McpError, Offer, Steering, ToolHost,
 };
 pub use drover_computer::{Button, Frames, Input, SCREEN};
-pub use drover_sandbox::Stream as PortStream;
 pub use error::RunError;
 pub use image::{BadImage, image_part};
 pub use live::{DesktopStatus, LiveError, LiveStatus, LiveWorkspace};
@@ -53,7 +52,7 @@ pub use moving::{Arrival, Pulled, pack};
 pub use outbox::lane_of_topic;
 pub use redact::Redactor;
 pub use request::{Attendant, RunReport, RunRequest, Target};
-pub use runner::Runner;
+pub use runner::{Runner, server_store, shared_settings};
 pub use sealed::{Sealed, Sight};
 pub use settings::{Trust, load_settings};
 pub use worktree::{Preparing, Ready, WorktreeRequest, worktrees};

@@ -39,15 +39,9 @@ pub(crate) async fn metrics(
         let message = "only admins and service accounts may read the metrics";
         return Err(ApiError::new(Code::RoleForbidden, message));
     }
-    let (stats, mut page) = (app.engine.stats(), Exposition::default());
+    let (stats, mut page) = (app.engine.stats().await?, Exposition::default());
     page.gauge("runs_running", "Runs at work.", stats.running);
-    page.gauge("runs_queued", "Runs that wait for their turn.", stats.queued);
-    page.gauge("streams_open", "Open event streams.", app.streams.total());
     page.gauge("draining", "1 while the server stops.", u8::from(app.draining.is_cancelled()));
-    // The rest matters most when the database cannot be read.
-    if let Ok(owed) = app.store().count_webhooks().await {
-        page.gauge("webhooks_owed", "Status webhooks that have yet to arrive.", owed);
-    }
 
     page.family("runs_ended_total", "counter", "Runs that have ended.");
     for (status, count) in
@@ -72,7 +66,15 @@ pub(crate) async fn metrics(
     page.family("log_failures_total", "counter", "Attempts that could not write their log.");
     page.sample("log_failures_total", stats.log_failures);
 
-    add_deliveries(&app, &mut page).await;
+    if app.engine.role() != drover_engine::Role::Worker {
+        page.gauge("runs_queued", "Runs that wait for their turn.", stats.queued);
+        page.gauge("streams_open", "Open event streams.", app.streams.total());
+        // The rest matters most when the database cannot be read.
+        if let Ok(owed) = app.store().count_webhooks().await {
+            page.gauge("webhooks_owed", "Status webhooks that have yet to arrive.", owed);
+        }
+        add_deliveries(&app, &mut page).await;
+    }
 
     page.family("http_request_seconds", "summary", "Time until a reply begins.");
     for ((route, status), (count, time)) in lock(&app.requests.0).iter() {

@@ -79,7 +79,7 @@ async fn no_such_route(State(app): State<App>, request: Request) -> Response {
 /// Whether the server is ready
 #[utoipa::path(get, path = "/healthz", tag = "operation", security(()),
     responses((status = 200, body = Object)))]
-async fn health(State(app): State<App>) -> Result<Json<Value>, ApiError> {
+pub(crate) async fn health(State(app): State<App>) -> Result<Json<Value>, ApiError> {
     if app.draining.is_cancelled() {
         return Err(ApiError::new(Code::Draining, "the server is stopping"));
     }

@@ -11,6 +11,7 @@ use drover_computer::{Computer, ComputerError, Frames, Input};
 use drover_protocol::UserId;
 use drover_sandbox::{SandboxError, Stream};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::listing::{Listing, LiveWorkspaces};
@@ -31,7 +32,7 @@ struct Shared {
     ended: CancellationToken,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LiveStatus {
     pub desktop: DesktopStatus,
     /// Who has taken control.
@@ -40,7 +41,8 @@ pub struct LiveStatus {
     pub lingers_until: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DesktopStatus {
     /// The agent does not have the `computer` tool.
     Absent,

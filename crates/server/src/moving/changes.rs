@@ -10,11 +10,12 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{Packed, refusal};
-use crate::app::App;
+use crate::app::{App, CloudAgent};
 use crate::auth::Caller;
 use crate::error::{ApiError, Code};
 use crate::extract::{Path, Query};
 use crate::launch::steerable_agent;
+use crate::worker::Live;
 
 pub(crate) const MAX_DIFF_BYTES: u64 = 4 << 20;
 
@@ -66,19 +67,19 @@ pub(crate) async fn diff_of(
     id: &AgentId,
     repository: Option<&str>,
 ) -> Result<String, ApiError> {
-    require_idle(app, caller, id).await?;
+    let live = Live::of(app, &require_idle(app, caller, id).await?.record).await?;
     // A diff needs the workspace to itself, and would only wait for it in vain.
-    if app.engine.live_workspace(id).is_some_and(|live| live.status().lingers_until.is_some()) {
+    if live.status().await.is_some_and(|status| status.lingers_until.is_some()) {
         return Err(ApiError::new(Code::Conflict, "the agent's desktop or app is still running"));
     }
     let bytes = app.engine.runner().diff(id, repository, MAX_DIFF_BYTES).await.map_err(failure)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-async fn require_idle(app: &App, caller: &Caller, id: &AgentId) -> Result<(), ApiError> {
+async fn require_idle(app: &App, caller: &Caller, id: &AgentId) -> Result<CloudAgent, ApiError> {
     let agent = steerable_agent(app, caller, id).await?;
     let busy = || StoreError::AgentBusy(id.clone()).into();
-    agent.record.status.has_ended().then_some(()).ok_or_else(busy)
+    agent.record.status.has_ended().then_some(agent).ok_or_else(busy)
 }
 
 fn failure(error: RunError) -> ApiError {

@@ -13,4 +13,6 @@ mod single_sign_on;
 mod usage;
 mod visitor;
 
+pub(crate) use self::e2e_computer::APP;
+pub(crate) use self::previews::Preview;
 pub(crate) use self::visitor::Visitor;

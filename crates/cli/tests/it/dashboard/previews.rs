@@ -9,7 +9,7 @@ use super::visitor::between;
 use crate::support::{ADMIN_KEY, Client, Fixture, Server, assert_contains, wait_until};
 
 /// A preview's host, as a browser without cookies reaches it.
-pub(super) struct Preview {
+pub(crate) struct Preview {
     pub origin: String,
     /// The path and the ticket.
     entrance: String,
@@ -18,7 +18,7 @@ pub(super) struct Preview {
 
 impl Preview {
     #[track_caller]
-    pub(super) fn open(server: &Server, visitor: &Visitor, agent: &str, port: &str) -> Self {
+    pub(crate) fn open(server: &Server, visitor: &Visitor, agent: &str, port: &str) -> Self {
         let html = visitor.post(&format!("/agents/{agent}/preview"), &[("port", port)]).html(200);
         let url = Url::parse(between(&html, r#"id="entrance" href=""#, "\"")).unwrap();
         Self {
@@ -30,13 +30,13 @@ impl Preview {
 
     /// The `name=value` that its ticket becomes.
     #[track_caller]
-    pub(super) fn cookie(&self) -> String {
+    pub(crate) fn cookie(&self) -> String {
         let reply = self.client.get(&self.entrance);
         assert_eq!((reply.status, reply.header("location")), (303, "/"));
         reply.header("set-cookie").split_once(';').unwrap().0.to_owned()
     }
 
-    pub(super) fn with_cookies(&self, cookies: &str) -> Client {
+    pub(crate) fn with_cookies(&self, cookies: &str) -> Client {
         self.client.with("cookie", cookies)
     }
 }

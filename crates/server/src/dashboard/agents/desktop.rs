@@ -1,34 +1,31 @@
 //! An agent's desktop: watching it, and taking it over.
 
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use askama::Template;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use drover_engine::{DesktopStatus, Input, LiveError, LiveStatus, LiveWorkspace, SCREEN};
+use drover_engine::{DesktopStatus, LiveStatus, SCREEN};
 use drover_protocol::AgentId;
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use super::{Frame, status_badge};
 use crate::app::{App, CloudAgent};
 use crate::dashboard::{Html, Posted, Reply, Viewer, page, show};
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 use crate::extract::Path;
 use crate::launch::steerable_agent;
 use crate::streams::until_barred;
+use crate::worker::Live;
 
-/// How often a stream looks at the workspace, which costs no query.
-const GLANCE: Duration = Duration::from_millis(200);
-/// How often it reads the agent, and so shows a proxy that it is alive.
-const RECHECK: Duration = Duration::from_secs(3);
-/// Before it asks again for pictures that have stopped.
+/// Before it asks again for pictures that have stopped, or asks a worker that was silent.
 const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Template)]
@@ -74,7 +71,8 @@ impl<'a> Situation<'a> {
 
 pub(super) async fn show(State(app): State<App>, viewer: Viewer, Path(id): Path<AgentId>) -> Reply {
     let frame = Frame::of(&app, &viewer, &id).await?;
-    let state = Html::of(&Situation::of(&viewer, &frame.agent, status(&app, &id).as_ref()))?;
+    let status = Live::of(&app, &frame.agent.record).await?.status().await;
+    let state = Html::of(&Situation::of(&viewer, &frame.agent, status.as_ref()))?;
     page(&Desktop { viewer, frame, state, size: SCREEN })
 }
 
@@ -102,10 +100,7 @@ pub(super) async fn input(
     Path(id): Path<AgentId>,
     Posted { viewer, form }: Posted,
 ) -> Reply {
-    let live = workspace(&app, &viewer, &id).await?;
-    let input: Input = serde_json::from_str(form.get("input"))
-        .map_err(|cause| ApiError::invalid(format!("`input`: {cause}")))?;
-    live.input(&viewer.user.name, &input).await?;
+    workspace(&app, &viewer, &id).await?.input(&viewer.user.name, form.get("input")).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
@@ -119,13 +114,13 @@ pub(super) async fn watch(
     let slot = app.streams.open(viewer.user.id, app.config().server().max_streams)?;
     let (client, mut chunks) = mpsc::channel(1);
     tokio::spawn(async move {
-        let _slot = slot;
+        let (_slot, is_on) = (slot, watch::Sender::new(false));
         tokio::select! {
             () = client.closed() => {}
             () = app.closing.cancelled() => {}
             _ = until_barred(&app, viewer.caller.clone(), &agent.cloud) => {}
-            _ = send_states(&app, &viewer, &id, &client) => {}
-            () = send_pictures(&app, &id, &client) => {}
+            _ = send_states(&app, &viewer, &id, &is_on, &client) => {}
+            () = send_pictures(&app, &id, is_on.subscribe(), &client) => {}
         }
     });
     let chunks = futures_util::stream::poll_fn(move |context| {
@@ -139,14 +134,16 @@ async fn send_states(
     app: &App,
     viewer: &Viewer,
     id: &AgentId,
+    is_on: &watch::Sender<bool>,
     client: &mpsc::Sender<String>,
 ) -> Result<(), ApiError> {
+    let mut status = Live::of(app, &app.anyones_agent(id).await?.record).await?.status().await;
     loop {
-        let (live, since) = (status(app, id), Instant::now());
         let agent = app.anyones_agent(id).await?;
-        let situation = Situation::of(viewer, &agent, live.as_ref());
+        let situation = Situation::of(viewer, &agent, status.as_ref());
+        let has_pictures = situation.desktop == Some(DesktopStatus::On);
         let state = json!({
-            "isOn": situation.desktop == Some(DesktopStatus::On),
+            "isOn": has_pictures,
             "isMine": situation.is_mine(),
             "parts": {
                 "desktop-state": Html::of(&situation)?.to_string(),
@@ -154,41 +151,51 @@ async fn send_states(
             },
         });
         let _ = client.send(format!("event: state\ndata: {state}\n\n")).await;
-        while status(app, id) == live && since.elapsed() < RECHECK {
-            sleep(GLANCE).await;
+        is_on.send_replace(has_pictures);
+        let changed = Live::of(app, &agent.record).await?.change(status).await;
+        if changed.is_err() {
+            sleep(RETRY).await;
         }
+        status = changed.unwrap_or_default();
     }
 }
 
-/// It never starts a desktop: that would cost the agent memory, and make its sandbox linger.
-async fn send_pictures(app: &App, id: &AgentId, client: &mpsc::Sender<String>) {
-    loop {
-        let live = app.engine.live_workspace(id);
-        let Some(live) = live.filter(|live| live.status().desktop == DesktopStatus::On) else {
-            sleep(GLANCE).await;
-            continue;
-        };
-        match live.watch().await {
-            Ok(mut frames) => {
-                while let Some(jpeg) = frames.next().await {
-                    let jpeg = BASE64_STANDARD.encode(jpeg);
-                    let _ = client.send(format!("event: picture\ndata: \"{jpeg}\"\n\n")).await;
-                }
-            }
-            Err(LiveError::Ended) => {}
-            Err(cause) => tracing::warn!(agent = %id, %cause, "cannot watch a desktop"),
+async fn send_pictures(
+    app: &App,
+    id: &AgentId,
+    mut is_on: watch::Receiver<bool>,
+    client: &mpsc::Sender<String>,
+) {
+    while is_on.wait_for(|is_on| *is_on).await.is_ok() {
+        if let Err(error) = pass_pictures_on(app, id, client).await
+            && error.code != Code::Conflict
+        {
+            tracing::warn!(agent = %id, cause = error.message, "cannot watch a desktop");
         }
         sleep(RETRY).await;
     }
 }
 
-async fn workspace(app: &App, viewer: &Viewer, id: &AgentId) -> Result<LiveWorkspace, ApiError> {
-    steerable_agent(app, viewer, id).await?;
-    Ok(app.engine.live_workspace(id).ok_or(LiveError::Ended)?)
+async fn pass_pictures_on(
+    app: &App,
+    id: &AgentId,
+    client: &mpsc::Sender<String>,
+) -> Result<(), ApiError> {
+    let live = Live::of(app, &app.anyones_agent(id).await?.record).await?;
+    let mut pictures = BufReader::new(live.pictures().await?).lines();
+    let passing = async {
+        while let Ok(Some(jpeg)) = pictures.next_line().await {
+            let _ = client.send(format!("event: picture\ndata: \"{jpeg}\"\n\n")).await;
+        }
+    };
+    tokio::select! {
+        () = passing => Ok(()),
+        error = live.lost() => Err(error),
+    }
 }
 
-fn status(app: &App, id: &AgentId) -> Option<LiveStatus> {
-    app.engine.live_workspace(id).map(|live| live.status())
+async fn workspace(app: &App, viewer: &Viewer, id: &AgentId) -> Result<Live, ApiError> {
+    Live::of(app, &steerable_agent(app, viewer, id).await?.record).await
 }
 
 fn address(id: &AgentId) -> String {

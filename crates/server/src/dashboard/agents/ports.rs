@@ -4,7 +4,6 @@ use std::num::NonZeroU16;
 
 use askama::Template;
 use axum::extract::State;
-use drover_engine::LiveError;
 use drover_protocol::AgentId;
 use jiff::Timestamp;
 
@@ -15,6 +14,7 @@ use crate::dashboard::{Posted, Reply, Viewer, page, show};
 use crate::error::{ApiError, Code};
 use crate::extract::Path;
 use crate::launch::steerable_agent;
+use crate::worker::Live;
 
 #[derive(Template)]
 #[template(path = "agents/ports.html")]
@@ -39,13 +39,12 @@ struct Opening {
 pub(super) async fn show(State(app): State<App>, viewer: Viewer, Path(id): Path<AgentId>) -> Reply {
     let frame = Frame::of(&app, &viewer, &id).await?;
     let (mut ports, mut lingers_until) = (None, None);
-    if let Some(live) = app.engine.live_workspace(&id).filter(|_| frame.status.may_control) {
+    let live = Live::of(&app, &frame.agent.record).await?;
+    if frame.status.may_control
+        && let Some(status) = live.status().await
+    {
         steerable_agent(&app, &viewer, &id).await?;
-        lingers_until = live.status().lingers_until;
-        ports = match live.ports().await {
-            Err(LiveError::Ended) => None,
-            found => Some(Vec::from_iter(found?)),
-        };
+        (ports, lingers_until) = (live.ports().await?, status.lingers_until);
     }
     let has_sites = Sites::within_reach(&app, &viewer).is_some();
     page(&Ports { viewer, frame, has_sites, ports, lingers_until })

@@ -11,7 +11,6 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use drover_engine::LiveError;
 
 use self::hosts::Site;
 pub(super) use self::hosts::Sites;
@@ -21,6 +20,7 @@ use crate::app::{App, CloudAgent};
 use crate::auth::Caller;
 use crate::error::{ApiError, Code};
 use crate::launch::steerable_agent;
+use crate::worker::Live;
 
 /// The one path of a preview that is not the app's.
 const ENTRANCE: &str = "/.drover/enter";
@@ -57,14 +57,14 @@ async fn serve(app: &App, site: &Site, request: Request) -> Reply {
         return enter(app, site, &head).await;
     }
     let pass = Pass::of_cookie(app, site, &head.headers).ok_or_else(uninvited)?;
-    let caller = admit(app, &pass, &head).await?;
+    let (caller, agent) = admit(app, &pass, &head).await?;
     // It would see later tickets, and answer for the host when the sandbox is long gone.
     if head.headers.contains_key("service-worker") {
         return Err(ApiError::new(Code::RoleForbidden, "a preview cannot have a service worker"));
     }
-    let live = app.engine.live_workspace(&pass.agent).ok_or(LiveError::Ended)?;
+    let live = Live::of(app, &agent.record).await?;
     let stream = live.connect(pass.port).await?;
-    let visit = relay::Visit { app: app.clone(), caller, agent: pass.agent, port: pass.port };
+    let visit = relay::Visit { app: app.clone(), caller, live, agent: pass.agent, port: pass.port };
     visit.relay(site, Request::from_parts(head, body), stream).await
 }
 
@@ -76,12 +76,12 @@ async fn enter(app: &App, site: &Site, request: &Parts) -> Reply {
     Ok((headers, [pass.cookie(app, site)?], Redirect::to("/")).into_response())
 }
 
-async fn admit(app: &App, pass: &Pass, request: &Parts) -> Result<Caller, ApiError> {
+async fn admit(app: &App, pass: &Pass, request: &Parts) -> Result<(Caller, CloudAgent), ApiError> {
     let caller = Caller::of(pass.credential.clone(), request, app).await;
     let is_signed_out = |error: &ApiError| error.code.status() == StatusCode::UNAUTHORIZED;
     let caller = caller.map_err(|error| if is_signed_out(&error) { uninvited() } else { error })?;
-    steerable_agent(app, &caller, &pass.agent).await?;
-    Ok(caller)
+    let agent = steerable_agent(app, &caller, &pass.agent).await?;
+    Ok((caller, agent))
 }
 
 /// To a browser all previews may be one site, whose cookies go with each other's requests.

@@ -3,7 +3,6 @@
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{StatusCode, Uri, Version};
-use drover_engine::PortStream;
 use drover_protocol::AgentId;
 use hyper::client::conn::http1;
 use hyper::upgrade::{self, OnUpgrade};
@@ -17,17 +16,19 @@ use crate::dashboard::Reply;
 use crate::error::{ApiError, Code};
 use crate::launch::steerable_agent;
 use crate::streams::until_refused;
+use crate::worker::{Live, Pipe};
 
 #[derive(Clone)]
 pub(super) struct Visit {
     pub app: App,
     pub caller: Caller,
+    pub live: Live,
     pub agent: AgentId,
     pub port: u16,
 }
 
 impl Visit {
-    pub(super) async fn relay(self, site: &Site, mut request: Request, to: PortStream) -> Reply {
+    pub(super) async fn relay(self, site: &Site, mut request: Request, to: Pipe) -> Reply {
         let port = self.port;
         let failed = |cause: hyper::Error| {
             ApiError::new(Code::UpstreamError, format!("port {port} gave no HTTP reply: {cause}"))
@@ -64,13 +65,14 @@ impl Visit {
     }
 
     async fn while_allowed(self, work: impl Future) {
-        let Self { app, caller, agent, .. } = &self;
+        let Self { app, caller, live, agent, .. } = &self;
         let check = || async move {
             steerable_agent(app, &caller.renewed(app).await?, agent).await.map(drop)
         };
         tokio::select! {
             _ = work => {}
             _ = until_refused(app, check) => {}
+            _ = live.lost() => {}
             () = app.closing.cancelled() => {}
         }
     }

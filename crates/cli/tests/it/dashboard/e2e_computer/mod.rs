@@ -13,6 +13,7 @@ use super::previews::Preview;
 use super::visitor::key_of;
 use crate::support::{Fixture, Server, Started, assert_contains, wait_until};
 
+pub(crate) const APP: &str = include_str!("app.py");
 /// On the sandbox's own loopback.
 const PORT: &str = "18475";
 
@@ -23,7 +24,7 @@ fn with_app(steps: impl IntoIterator<Item = Step>) -> (Server, Started) {
          until grep -qs Serving \"$TMPDIR/app\"; do sleep 0.05; done; echo new > made"
     ));
     let fixture = Fixture::new([start].into_iter().chain(steps));
-    fixture.write("app.py", include_str!("app.py"));
+    fixture.write("app.py", APP);
     let server = Server::start(fixture);
     let url = server.remote("pad").url;
     let (ada, _) = server.new_member("ada", &[&url]);
