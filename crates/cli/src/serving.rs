@@ -98,7 +98,8 @@ fn start_logging(format: LogFormat) -> Result<(), CliError> {
     let log = tracing_subscriber::registry().with(Targets::new().with_target("drover", level));
     // Reporting that stderr is full would panic.
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
-    let lines = lines.with_writer(io::stderr).with_target(false);
+    // Colours would be on whenever another crate asks for that feature.
+    let lines = lines.with_writer(io::stderr).with_target(false).with_ansi(false);
     match format {
         LogFormat::Text => log.with(lines).init(),
         LogFormat::Json => log.with(lines.json().flatten_event(true).with_span_list(false)).init(),
