@@ -6,10 +6,11 @@ use drover_store::Store;
 
 use crate::error::CliError;
 
-/// Each service, by the name that people know it by. There are none on one machine.
-pub(super) async fn check(
-    config: &Config,
-) -> Result<Vec<(&'static str, Result<(), CliError>)>, CliError> {
+/// A service's name, and what came of trying it.
+type Checked = (&'static str, Result<(), CliError>);
+
+/// There are none on one machine.
+pub(super) async fn check(config: &Config) -> Result<Vec<Checked>, CliError> {
     if config.cluster().is_some() && !cfg!(feature = "cluster") {
         return Err(EngineError::NotBuiltForCluster.into());
     }

@@ -22,9 +22,12 @@ pub(super) enum Kept<'a> {
     InBlob(String),
 }
 
-/// Objects as they are stored, by digest, with the one that was used last at the back.
+/// The one that was used last is at the back.
 #[derive(Clone, Default)]
-pub(crate) struct FolderCache(Arc<Mutex<VecDeque<(String, Arc<str>)>>>);
+pub(crate) struct FolderCache(Arc<Mutex<VecDeque<Cached>>>);
+
+/// A digest, and its object as it is stored.
+type Cached = (String, Arc<str>);
 
 impl Store {
     /// For before the revision's transaction, which must not wait for object storage.
