@@ -81,6 +81,7 @@ fn a_bad_value_is_named_with_its_line_and_a_fix() {
         ("environments.a", "repos = [\"https://hunter2@h.test/a\"]", "token_env"),
         ("environments.a", "repos = [{ url = \"u\", branch = \"b\" }]", "ref = "),
         ("environments.a", "isolation = \"kvm\"", "\"vm\""),
+        ("environments.a", "pool = \"two words\"", "letters, digits"),
         ("environments.a", "vm = { cpus = 4 }", "isolation = "),
         ("environments.a.vm", "cpus = 0\n[environments.a]\nisolation = \"vm\"", "1 to 255"),
         ("environments.a.images", "local = [\"--root=/\"]", "localhost/base"),

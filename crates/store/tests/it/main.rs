@@ -8,6 +8,7 @@ mod people;
 mod place;
 mod races;
 mod searching;
+mod sharing;
 mod terms;
 mod texts;
 

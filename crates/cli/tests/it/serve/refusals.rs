@@ -6,6 +6,16 @@ use super::{GIF_BASE64, asking, serve};
 use crate::support::{Fixture, Server, assert_contains};
 
 #[test]
+fn one_machine_refuses_a_pool_and_ignores_that_of_an_environment() {
+    let mut server = Server::alone(Fixture::new([]), "[environments.big]\npool = \"gpu\"");
+    server.restart();
+    let admin = server.admin();
+    let in_pool = asking(json!({"env": {"type": "pool", "name": "gpu"}}));
+    assert_contains(&admin.post("/v1/agents", in_pool).fails(403, "feature_unavailable"), "pools");
+    admin.finish(&admin.create(asking(json!({"env": {"name": "big"}}))));
+}
+
+#[test]
 fn a_body_beyond_the_documented_limits_is_refused_by_field_and_stores_nothing() {
     let server = serve([]);
     let images = |images: Vec<Value>| json!({"prompt": {"text": "Go", "images": images}});
@@ -53,7 +63,7 @@ fn a_body_beyond_the_documented_limits_is_refused_by_field_and_stores_nothing() 
         (json!({"repos": [{"url": outside}]}), 400, "repository_access"),
         (json!({"repos": [{}]}), 400, "repository_required"),
         (json!({"repos": repos, "branchName": "a..b"}), 400, "invalid_branch_name"),
-        (json!({"env": {"type": "pool"}}), 403, "feature_unavailable"),
+        (json!({"env": {"type": "machine"}}), 403, "feature_unavailable"),
     ] {
         server.admin().post("/v1/agents", asking(fields)).fails(status, code);
     }

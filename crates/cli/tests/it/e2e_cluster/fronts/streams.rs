@@ -2,11 +2,11 @@
 
 use drover_protocol::Event;
 use drover_testkit::{Latch, Step};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::fleet;
 use crate::dashboard::Visitor;
-use crate::support::{Client, Frame};
+use crate::support::{Client, Frame, wait_until};
 
 fn last_id(frames: &[Frame]) -> Option<&str> {
     frames.iter().rev().find_map(|frame| frame.id.as_deref())
@@ -43,6 +43,38 @@ fn a_stream_goes_on_at_another_front_with_no_gap_and_no_repeat() {
     assert_eq!(text(&frames), "Looking. Found.");
     assert_eq!(frames.iter().filter(|frame| frame.event == "tool_call").count(), 2);
     assert_eq!(logged(own), there.events(&started));
+}
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL and SeaweedFS"]
+fn a_front_that_drains_leaves_its_streams_to_another() {
+    let latch = Latch::new();
+    let mut fleet = fleet([Step::text("Done.").held_until(&latch)], "");
+    let [here, there] = [0, 1].map(|front| fleet.fronts[front].admin());
+    let bot = json!({"name": "chat", "instructions": "Chat.", "triggers": [{"on": "webhook"}]});
+    here.post("/v1/automations", bot).is(201);
+    let session = here.post("/bots/chat/v1/session", json!({"message": "Go"})).is(200);
+    let id = session["sessionId"].as_str().unwrap();
+    let (path, lines) = (format!("/v1/agents/{id}/stream"), format!("/bots/chat/v1/session/{id}"));
+    fleet.model.wait_for_requests(1);
+    let stream = here.stream(&path, None);
+    let first_lines = std::thread::scope(|scope| {
+        let reading = scope.spawn(|| here.get(&format!("{lines}/stream")).text);
+        wait_until("both are open", || fleet.fronts[0].metric("streams_open") == 2.0);
+        fleet.fronts[0].stop().exits(0);
+        reading.join().unwrap()
+    });
+    let frames: Vec<_> = stream.collect();
+    assert_eq!(frames.last().unwrap().data["code"], "stream_unavailable");
+
+    let mut rest = there.stream(&path, last_id(&frames));
+    latch.open();
+    assert_eq!(text(&rest.until(|frame| frame.data["type"] == "turn-ended")), "Done.");
+    there.post(&format!("/v1/agents/{id}/archive"), json!({})).is(200);
+    let last: Value = serde_json::from_str(first_lines.lines().last().unwrap()).unwrap();
+    let next = last["index"].as_u64().unwrap() + 1;
+    let other_lines = there.get(&format!("{lines}/stream?startIndex={next}")).text;
+    assert_eq!(first_lines + &other_lines, there.get(&format!("{lines}/events")).text);
 }
 
 #[test]
