@@ -1,7 +1,9 @@
-//! Stand-ins on loopback for the services that Drover's tests cannot reach.
+//! Stand-ins on loopback for the services that Drover's tests cannot reach, and the real ones
+//! that a cluster needs.
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
+pub mod cluster;
 pub mod conformance;
 mod forge;
 pub mod github;

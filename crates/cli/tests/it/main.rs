@@ -18,6 +18,8 @@ mod dashboard;
 mod demo;
 mod deploying;
 mod doctor;
+mod e2e_cluster;
+mod e2e_deploy;
 mod e2e_mcp;
 mod e2e_wire;
 mod engine;

@@ -226,8 +226,7 @@ fn what_arrives_during_a_drain_runs_after_the_next_start() {
     let pager = team.bot("pager", on_calls());
     team.caller_of(&pager).post("/hooks/bots/pager", json!({})).is(202);
     team.model.wait_for_requests(1);
-    team.process().signal(rustix::process::Signal::TERM);
-    team.process().wait_for_stderr("draining");
+    team.drain();
     team.caller_of(&pager).post("/hooks/bots/pager", json!({})).is(202);
     latch.open();
     team.server.wait().exits(0);

@@ -1,13 +1,13 @@
 //! A server with its services' stand-ins, and a repository for its bots.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use drover_protocol::Api;
 use drover_testkit::github::{GitHub, Repo};
 use drover_testkit::{ScriptedModel, Slack, Step};
 use serde_json::{Value, json};
 
-use crate::support::{Client, Fixture, Server, Started, wait_until};
+use crate::support::{Client, Fixture, Installation, Server, Started, wait_until};
 
 pub(crate) const REPO: &str = "acme/shop";
 
@@ -28,6 +28,26 @@ impl Deref for Team {
     }
 }
 
+impl DerefMut for Team {
+    fn deref_mut(&mut self) -> &mut Server {
+        &mut self.server
+    }
+}
+
+impl Installation for Team {
+    fn server(&self) -> &Server {
+        &self.server
+    }
+
+    fn server_mut(&mut self) -> &mut Server {
+        &mut self.server
+    }
+
+    fn moved(&self) {
+        self.hub.send_hooks_to(format!("{}/hooks/github", self.server.url));
+    }
+}
+
 impl Team {
     /// The model plays `steps`, and after them says "done". GitHub knows the server as an App.
     #[track_caller]
@@ -38,11 +58,16 @@ impl Team {
     /// `settings` goes on from `[server]` in config.toml, and may open other tables.
     #[track_caller]
     pub(crate) fn with(model: ScriptedModel, settings: &str) -> Self {
-        let mut team = Self::stopped(model, |hub, slack| {
-            format!("{settings}\n{}\n{}", hub.app_settings(), slack.config())
-        });
+        let mut team = Self::idle(model, settings);
         team.restart();
         team
+    }
+
+    /// As [`Team::with`], not yet launched.
+    pub(crate) fn idle(model: ScriptedModel, settings: &str) -> Self {
+        Self::stopped(model, |hub, slack| {
+            format!("{settings}\n{}\n{}", hub.app_settings(), slack.config())
+        })
     }
 
     /// To adjust before [`Team::restart`] launches it. `settings` must give the services' tables.
@@ -64,7 +89,7 @@ impl Team {
     #[track_caller]
     pub(crate) fn restart(&mut self) {
         self.server.restart();
-        self.hub.send_hooks_to(format!("{}/hooks/github", self.server.url));
+        self.moved();
     }
 
     /// Saves a bot as the admin's own, and returns the reply. `spec` needs no name or instructions.

@@ -78,10 +78,7 @@ fn a_stream_outlasts_a_restart_of_the_server() {
     let start = [stream.until("tool_call"), stream.until("tool_call")].concat();
     server.model.wait_for_requests(2);
 
-    server.kill();
-    let address = server.url.trim_start_matches("http://");
-    let _again =
-        crate::support::Launch::start(&mut server.command(&["serve", "--listen", address]));
+    server.restart_in_place();
     let whole = [start, stream.all()].concat();
     assert_eq!((said(&whole).as_str(), messages(&whole, "tool_call").len()), ("One. Two.", 2));
 }

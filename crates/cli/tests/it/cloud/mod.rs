@@ -16,7 +16,7 @@ use crate::support::{Finished, Fixture, Launch, Remote, Server};
 fn command(server: &Server, args: &[&str]) -> Command {
     let home = server.root.join("laptop");
     if !home.exists() {
-        server.write(home.join("config.toml"), server.read(server.drover_home.join("config.toml")));
+        server.write(home.join("config.toml"), server.config_without_cluster());
     }
     let mut command = server.cli(args);
     command.env("DROVER_HOME", home);

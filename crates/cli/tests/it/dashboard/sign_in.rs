@@ -35,10 +35,7 @@ fn a_key_signs_in_and_leads_back_to_the_page_that_was_asked_for() {
     let token = between(&cookie, "drover_sign_in=", ";");
     visitor.get("/v1/me").fails(401, "unauthorized");
     server.client(token).get("/v1/me").is(401);
-    for file in ["drover.db", "drover.db-wal"] {
-        let stored = std::fs::read(server.drover_home.join(file)).unwrap();
-        assert!(!String::from_utf8_lossy(&stored).contains(token));
-    }
+    assert!(!server.database_holds(token));
 }
 
 #[test]

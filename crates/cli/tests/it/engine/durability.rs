@@ -133,7 +133,7 @@ fn a_cancel_during_a_push_does_not_hide_the_branch() {
 #[test]
 fn sandboxes_still_start_once_the_process_that_forks_them_is_killed() {
     let server = Server::start(replayable([Step::shell("nice")]));
-    let id = server.process().child.id();
+    let id = server.worker().child.id();
     let nursery = server.read(format!("/proc/{id}/task/{id}/children"));
     let nursery = Pid::from_raw(nursery.trim().parse().unwrap()).unwrap();
     kill_process(nursery, Signal::KILL).unwrap();
@@ -146,8 +146,9 @@ fn sandboxes_still_start_once_the_process_that_forks_them_is_killed() {
 #[test]
 fn queued_runs_and_accepted_messages_survive_a_kill() {
     let mut server = Server::with(Fixture::new([Step::hang()]), "max_runs = 1");
-    let (working, queued) = (server.admin().prompt("first"), server.admin().prompt("second"));
+    let working = server.admin().prompt("first");
     server.model.wait_for_requests(1);
+    let queued = server.admin().prompt("second");
     let steer = json!({"prompt": {"text": "and this"}, "delivery": "steer"});
     let reply = server.admin().post(&format!("{}/runs", working.path()), steer).is(202);
     assert_eq!(reply["delivery"], "steered");
@@ -155,8 +156,12 @@ fn queued_runs_and_accepted_messages_survive_a_kill() {
 
     server.admin().finish(&working);
     server.admin().finish(&queued);
-    let asked: Vec<_> =
+    let mut asked: Vec<_> =
         server.model.requests().iter().map(|it| it.user_texts().join("+")).collect();
+    // A cluster's queue moves on while the dead worker's heartbeat runs out.
+    if server.tenancy().is_some() {
+        asked.sort();
+    }
     assert_eq!(asked, ["first", "first+and this", "second"]);
 }
 
@@ -187,10 +192,10 @@ fn sigterm_lets_a_run_finish_and_starts_no_other() {
     let latch = Latch::new();
     let fixture = Fixture::new([Step::text("in time").held_until(&latch)]);
     let mut server = Server::with(fixture, "max_runs = 1");
-    let (working, queued) = (server.admin().prompt("first"), server.admin().prompt("second"));
+    let working = server.admin().prompt("first");
     server.model.wait_for_requests(1);
-    server.process().signal(Signal::TERM);
-    wait_until("it drains", || server.log().contains("draining"));
+    let queued = server.admin().prompt("second");
+    server.drain();
     latch.open();
     server.wait().exits(0);
     assert_eq!(server.model.requests().len(), 1);

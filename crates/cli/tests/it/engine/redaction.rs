@@ -1,8 +1,5 @@
 //! Who sees which secret, from a run's start to its commit.
 
-use std::fs;
-use std::path::Path;
-
 use drover_testkit::Step;
 use serde_json::json;
 
@@ -57,22 +54,18 @@ fn a_runtime_secret_works_in_commands_and_shows_nowhere() {
     let seen = format!("{streamed:?} {:?} {requests:?} {history}", admin.events(&started));
     let logged = server.stop().stderr;
     assert!(!seen.contains("MARKER") && !logged.contains("MARKER"), "{seen}\n{logged}");
-    assert!(!holds_marker(&server.drover_home.join("drover.db")));
+    assert!(server.database_holds(&started.run) && !server.database_holds("MARKER"));
 }
 
 #[test]
 fn a_requests_variables_reach_commands_and_are_stored_encrypted() {
     let mut server = Server::start(replayable([Step::shell("echo ${#GIVEN}")]));
     let body = json!({"prompt": {"text": "go"}, "envVars": {"GIVEN": RUNTIME}});
-    server.admin().finish(&server.admin().create(body));
+    let started = server.admin().create(body);
+    server.admin().finish(&started);
     assert_eq!(server.last_request().tool_results(), [RUNTIME.len().to_string()]);
     server.stop();
-    assert!(!holds_marker(&server.drover_home.join("drover.db")));
-}
-
-fn holds_marker(database: &Path) -> bool {
-    let recent = fs::read(database.with_extension("db-wal")).unwrap_or_default();
-    String::from_utf8_lossy(&[fs::read(database).unwrap(), recent].concat()).contains("MARKER")
+    assert!(server.database_holds(&started.run) && !server.database_holds("MARKER"));
 }
 
 #[test]

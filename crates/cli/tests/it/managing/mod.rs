@@ -50,7 +50,7 @@ fn call_webhook(server: &Server, name: &str, key: &Value) -> u16 {
     server.client(key.as_str().unwrap()).post(&format!("/hooks/bots/{name}"), json!({})).status
 }
 
-/// Whether any file of the server's holds `text` as it is.
+/// Whether the server's database or any of its files holds `text` as it is.
 fn is_on_disk(server: &Server, text: &str) -> bool {
     fn holds(path: &std::path::Path, text: &str) -> bool {
         match std::fs::read_dir(path) {
@@ -61,5 +61,5 @@ fn is_on_disk(server: &Server, text: &str) -> bool {
             }
         }
     }
-    holds(&server.drover_home, text)
+    server.database_holds(text) || holds(&server.drover_home, text)
 }

@@ -6,7 +6,7 @@ use drover_sdk::{AgentOptions, Client, ErrorKind, Event, Events, McpServer, Mode
 use drover_testkit::{Latch, MCP_SCRIPT, Step};
 use serde_json::json;
 
-use crate::support::{ADMIN_KEY, Fixture, Launch, Server, Sleeper, assert_contains};
+use crate::support::{ADMIN_KEY, Fixture, Server, Sleeper, assert_contains};
 
 async fn local(fixture: &Fixture) -> Client {
     Client::local_with(fixture.command(&[])).await.unwrap()
@@ -155,10 +155,7 @@ async fn a_stream_goes_on_across_a_restart_with_nothing_doubled() {
     let run = client.create(AgentOptions::new()).await.unwrap().send("Go").await.unwrap();
     let mut events = run.events();
     let before = first_text(&mut events).await;
-    server.kill();
-    let mut serve =
-        server.command(&["serve", "--listen", server.url.trim_start_matches("http://")]);
-    let _again = serve.envs(server.env.iter().cloned()).start();
+    server.restart_in_place();
     assert_eq!(before + &text(&rest(&mut events).await), reply);
 }
 

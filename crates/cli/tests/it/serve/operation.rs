@@ -1,7 +1,6 @@
 //! Starting, watching, pausing and stopping a server.
 
 use drover_testkit::{Latch, Step};
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{asking, column, names, serve};
@@ -97,7 +96,7 @@ fn sigterm_lets_a_run_finish_and_its_streams_deliver() {
     let of_run = server.admin().stream(&started.stream_path(), None);
     let of_agent = server.admin().stream(&format!("{}/stream", started.path()), None);
     server.model.wait_for_requests(1);
-    server.process().signal(Signal::TERM);
+    server.drain();
     wait_until("it is draining", || server.anonymous().get("/healthz").status == 503);
     let late = server.admin().prompt("Later");
 
@@ -115,8 +114,7 @@ fn a_second_signal_ends_it_at_once_and_loses_no_run() {
     let mut server = Server::with(Fixture::new([Step::hang()]), "drain_timeout = \"1h\"");
     let started = server.admin().prompt("Go");
     server.model.wait_for_requests(1);
-    server.process().signal(Signal::TERM);
-    server.process().wait_for_stderr("draining");
+    server.drain();
     // Two signals within a tenth of a second count as one.
     std::thread::sleep(std::time::Duration::from_millis(150));
     server.stop().exits(130);

@@ -63,9 +63,11 @@ fn a_follow_up_after_a_snapshot_and_a_restart_finds_its_files_and_adds_to_its_br
     let remote = server.remote("shop");
     let first = start_in(&server, &remote.url);
     let pushed = branch(&server.admin().finish(&first)).to_owned();
-    let snapshot =
-        server.drover_home.join("workspaces/agents").join(&first.agent).join("snapshot.tar.zst");
-    wait_until("a snapshot", || snapshot.exists());
+    let folder = server.worker_home().join("workspaces/agents").join(&first.agent);
+    wait_until("the workspace is put away", || match server.tenancy() {
+        Some(_) => !folder.exists(),
+        None => folder.join("snapshot.tar.zst").exists(),
+    });
 
     server.restart();
     let admin = server.admin();
@@ -100,8 +102,9 @@ fn a_server_that_is_killed_during_install_builds_again() {
     let mut server =
         Server::with(fixture, &format!("[environments.default]\ntoolchains = [{tools:?}]"));
     let started = start_in(&server, &server.remote("shop").url);
-    let builds =
-        || std::fs::read_dir(server.drover_home.join("environments/builds")).into_iter().flatten();
+    let builds = || {
+        std::fs::read_dir(server.worker_home().join("environments/builds")).into_iter().flatten()
+    };
     wait_until("install to begin", || {
         builds().any(|build| build.unwrap().path().join("disk/workspace/state").exists())
     });

@@ -6,6 +6,7 @@ use std::time::Duration;
 use drover_protocol::Event;
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request, Response};
+use ureq::{Body, Error};
 
 use super::{DEADLINE, wait_until};
 
@@ -78,7 +79,12 @@ impl Client {
 
     #[track_caller]
     pub(crate) fn send(&self, method: &str, path: &str, body: &str) -> Reply {
-        Reply::of(self.exchange(method, path, body))
+        self.try_send(method, path, body).unwrap()
+    }
+
+    /// An error is a connection that failed.
+    pub(crate) fn try_send(&self, method: &str, path: &str, body: &str) -> Result<Reply, Error> {
+        Reply::of(self.exchange(method, path, body)?)
     }
 
     /// An agent without a repository.
@@ -132,15 +138,25 @@ impl Client {
 
     #[track_caller]
     pub(crate) fn stream(&self, path: &str, last_id: Option<&str>) -> Sse {
-        let client = last_id.map_or_else(|| self.clone(), |id| self.with("last-event-id", id));
-        let response = client.exchange("GET", path, "");
-        assert!(response.status() == 200, "{:?}", Reply::of(response));
-        let (head, body) = response.into_parts();
-        Sse { headers: head.headers, reader: BufReader::new(body.into_reader()) }
+        self.try_stream(path, last_id).unwrap().unwrap()
     }
 
-    #[track_caller]
-    fn exchange(&self, method: &str, path: &str, body: &str) -> Response<ureq::Body> {
+    /// The inner error is the server's refusal.
+    pub(crate) fn try_stream(
+        &self,
+        path: &str,
+        last_id: Option<&str>,
+    ) -> Result<Result<Sse, Reply>, Error> {
+        let client = last_id.map_or_else(|| self.clone(), |id| self.with("last-event-id", id));
+        let response = client.exchange("GET", path, "")?;
+        if response.status() != 200 {
+            return Reply::of(response).map(Err);
+        }
+        let (head, body) = response.into_parts();
+        Ok(Ok(Sse { headers: head.headers, reader: BufReader::new(body.into_reader()) }))
+    }
+
+    fn exchange(&self, method: &str, path: &str, body: &str) -> Result<Response<Body>, Error> {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         let config = config.max_redirects(self.max_redirects);
         let agent = config.timeout_global(Some(DEADLINE * 2)).build().new_agent();
@@ -149,21 +165,20 @@ impl Client {
             request = request.header(name, value);
         }
         let has_type = self.headers.iter().any(|(name, _)| name == "content-type");
-        let sent = match body {
+        match body {
             "" => agent.run(request.body(()).unwrap()),
             _ if has_type => agent.run(request.body(body).unwrap()),
             _ => agent.run(request.header("content-type", "application/json").body(body).unwrap()),
-        };
-        sent.unwrap()
+        }
     }
 }
 
 impl Reply {
-    fn of(response: Response<ureq::Body>) -> Self {
+    fn of(response: Response<Body>) -> Result<Self, Error> {
         let (head, body) = response.into_parts();
-        let text = body.into_with_config().lossy_utf8(true).read_to_string().unwrap();
+        let text = body.into_with_config().lossy_utf8(true).read_to_string()?;
         let body = serde_json::from_str(&text).unwrap_or_default();
-        Self { status: head.status.as_u16(), headers: head.headers, body, text }
+        Ok(Self { status: head.status.as_u16(), headers: head.headers, body, text })
     }
 
     #[track_caller]

@@ -1,6 +1,9 @@
 //! A private world for each test: a home, a git repository and a scripted model.
 
 mod client;
+mod cluster;
+mod fleet;
+mod node;
 mod process;
 mod project;
 mod pty;
@@ -14,11 +17,14 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use drover_protocol::{Api, Event};
+pub(crate) use drover_testkit::cluster::Service;
 use drover_testkit::{ScriptedModel, Step};
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use self::client::{Client, Frame, Reply, Started};
+pub(crate) use self::fleet::{Fleet, Installation};
+pub(crate) use self::node::Node;
 pub(crate) use self::process::{Finished, Launch, Running};
 pub(crate) use self::pty::Terminal;
 pub(crate) use self::server::{ADMIN_KEY, Remote, Server};
@@ -37,6 +43,8 @@ pub(crate) struct Fixture {
     pub drover_home: PathBuf,
     /// Holds the three folders above, and `TMPDIR`.
     pub root: PathBuf,
+    /// A cluster's, for every program.
+    variables: Vec<(&'static str, String)>,
     _scratch: TempDir,
 }
 
@@ -53,7 +61,8 @@ impl Fixture {
             fs::create_dir(root.join(name)).unwrap();
             root.join(name)
         });
-        let fixture = Self { model, repo, home, drover_home, root, _scratch: scratch };
+        let variables = Vec::new();
+        let fixture = Self { model, repo, home, drover_home, root, variables, _scratch: scratch };
         fixture.set_config(&fixture.model.config_toml(api));
         let identity = "[user]\nname = Test\nemail = test@example.com\n";
         fs::write(fixture.home.join(".gitconfig"), identity).unwrap();
@@ -105,7 +114,7 @@ impl Fixture {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("GIT_CONFIG_NOSYSTEM", "1");
         command.env("HOME", &self.home).env("DROVER_HOME", &self.drover_home);
-        command.env("TMPDIR", self.root.join("tmp"));
+        command.env("TMPDIR", self.root.join("tmp")).envs(self.variables.iter().cloned());
         command
     }
 

@@ -56,8 +56,31 @@ impl Running {
         assert_contains(&self.stderr.text(), text);
     }
 
+    pub(crate) fn stdout_so_far(&self) -> String {
+        self.stdout.text()
+    }
+
     pub(crate) fn stderr_so_far(&self) -> String {
         self.stderr.text()
+    }
+
+    /// Waits until a server or a worker has said where it listens.
+    #[track_caller]
+    pub(crate) fn listening_url(&self) -> String {
+        let url = || {
+            let printed = self.stdout.text();
+            Some(printed.split_once("Listening on ")?.1.split_once('\n')?.0.to_owned())
+        };
+        eventually(|| self.stdout.has_ended() && self.stderr.has_ended() || url().is_some());
+        url().unwrap_or_else(|| panic!("it does not listen:\n{}", self.stderr.text()))
+    }
+
+    pub(super) fn show_log_on_failure(&self, name: &str) {
+        if std::thread::panicking() {
+            let log = self.stderr.text();
+            let lines: Vec<_> = log.lines().filter(|line| !line.contains("status=200")).collect();
+            eprintln!("the log of {name}:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        }
     }
 
     pub(crate) fn has_exited(&mut self) -> bool {

@@ -1,19 +1,27 @@
-//! The real `drover serve` on a free port, in a [`Fixture`]'s world.
+//! The real `drover serve` on a free port, in a [`Fixture`]'s world. With `DROVER_E2E_ENGINE=cluster`
+//! it is a front, and has a worker beside it.
 
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
+use drover_testkit::cluster::{self, Tenancy};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{Client, Finished, Fixture, Launch, Running, eventually};
+use super::cluster::Cluster;
+use super::{Client, Finished, Fixture, Launch, Node, Running};
 
 pub(crate) const ADMIN_KEY: &str = "the-admin-key-of-a-server-under-test";
 
+/// The name of its home.
+const WORKER: &str = "worker";
+
 pub(crate) struct Server {
-    /// First, so that it ends before its folders go.
+    /// These two come first, so that they end before their database and folders go.
     process: Option<Running>,
+    worker: Option<Node>,
+    pub(super) cluster: Option<Cluster>,
     /// `http://127.0.0.1:PORT`. A restart changes it, so ask for a new [`Client`] then.
     pub url: String,
     /// Variables for each launch.
@@ -53,56 +61,132 @@ impl Server {
 
     /// As [`Server::with`], to adjust before [`Server::restart`] launches it.
     pub(crate) fn stopped(fixture: Fixture, settings: &str) -> Self {
+        let mut server = Self::alone(fixture, settings);
+        if cluster::is_chosen() {
+            server.cluster = Some(Cluster::new(Tenancy::new(), &mut server.fixture));
+        }
+        server
+    }
+
+    /// As [`Server::stopped`], on the embedded engine whichever is chosen.
+    pub(crate) fn alone(fixture: Fixture, settings: &str) -> Self {
         let remotes = fixture.root.join("remotes");
         std::fs::create_dir_all(&remotes).unwrap();
         fixture.add_config(&format!("[server]\nfile_repos = [{remotes:?}]\n{settings}"));
         let env = vec![("DROVER_ADMIN_KEY".to_owned(), ADMIN_KEY.to_owned())];
-        Self { process: None, url: String::new(), env, args: Vec::new(), fixture }
+        let (url, args) = (String::new(), Vec::new());
+        Self { process: None, worker: None, cluster: None, url, env, args, fixture }
     }
 
     /// Kills it if it runs, launches it, and waits until it is ready.
     #[track_caller]
     pub(crate) fn restart(&mut self) {
-        self.launch(self.command(&["serve", "--listen", "127.0.0.1:0"]));
+        self.restart_at("127.0.0.1:0");
     }
 
-    /// As [`Server::restart`], by a command that ends in `drover serve`.
+    /// As [`Server::restart`], at the same URL.
+    #[track_caller]
+    pub(crate) fn restart_in_place(&mut self) {
+        self.restart_at(&self.url.replace("http://", ""));
+    }
+
+    #[track_caller]
+    fn restart_at(&mut self, address: &str) {
+        self.kill();
+        let mut worker = self.cluster.as_ref().map(|cluster| {
+            cluster.configure(self);
+            Node::new(self, WORKER, &["worker"])
+        });
+        worker.iter_mut().for_each(Node::spawn);
+        self.launch(self.command(&["serve", "--listen", address]));
+        worker.iter_mut().for_each(Node::wait_until_ready);
+        self.worker = worker;
+    }
+
+    /// As [`Server::restart`], by a command that serves with no worker, such as `drover dev`.
     #[track_caller]
     pub(crate) fn launch(&mut self, mut command: Command) {
         self.kill();
         let process =
             command.args(&self.args).current_dir(&self.root).envs(self.env.iter().cloned()).start();
-        let address = || {
-            let printed = process.stdout.text();
-            Some(printed.split_once("Listening on ")?.1.split_once('\n')?.0.to_owned())
-        };
-        eventually(|| {
-            process.stdout.has_ended() && process.stderr.has_ended() || address().is_some()
-        });
-        self.url = address().unwrap_or_else(|| panic!("no server:\n{}", process.stderr.text()));
+        self.url = process.listening_url();
         self.process = Some(process);
     }
 
     /// SIGKILL.
     pub(crate) fn kill(&mut self) {
-        self.process = None;
+        (self.worker, self.process) = (None, None);
     }
 
     /// SIGTERM, and then its end.
     #[track_caller]
     pub(crate) fn stop(&mut self) -> Finished {
-        self.process().signal(Signal::TERM);
+        self.signal(Signal::TERM);
         self.wait()
     }
 
-    #[track_caller]
-    pub(crate) fn wait(&mut self) -> Finished {
-        self.process.take().unwrap().wait()
+    pub(crate) fn signal(&self, signal: Signal) {
+        self.processes().for_each(|process| process.signal(signal));
     }
 
+    /// SIGTERM, and then until it begins no more runs.
+    #[track_caller]
+    pub(crate) fn drain(&self) {
+        self.signal(Signal::TERM);
+        self.processes().for_each(|process| process.wait_for_stderr("draining"));
+    }
+
+    /// The worker's log follows the front's, and its status counts if the front's is 0.
+    #[track_caller]
+    pub(crate) fn wait(&mut self) -> Finished {
+        let mut finished = self.process.take().unwrap().wait();
+        if let Some(mut worker) = self.worker.take() {
+            let worker = worker.wait();
+            finished.stderr += &worker.stderr;
+            if finished.code == Some(0) {
+                finished.code = worker.code;
+            }
+        }
+        finished
+    }
+
+    /// The one that answers at `url`.
     #[track_caller]
     pub(crate) fn process(&self) -> &Running {
         self.process.as_ref().unwrap()
+    }
+
+    /// The process that runs agents.
+    #[track_caller]
+    pub(crate) fn worker(&self) -> &Running {
+        self.worker.as_ref().map_or_else(|| self.process(), Node::process)
+    }
+
+    /// Where the workspaces are.
+    pub(crate) fn worker_home(&self) -> PathBuf {
+        match self.cluster {
+            Some(_) => self.root.join(WORKER),
+            None => self.drover_home.clone(),
+        }
+    }
+
+    /// On the cluster, its database and objects.
+    pub(crate) fn tenancy(&self) -> Option<&Tenancy> {
+        self.cluster.as_ref().map(|cluster| &cluster.tenancy)
+    }
+
+    /// Whether `text` is stored in its database as it is.
+    pub(crate) fn database_holds(&self, text: &str) -> bool {
+        if let Some(tenancy) = self.tenancy() {
+            return tenancy.holds(text);
+        }
+        let file = self.drover_home.join("drover.db");
+        let recent = std::fs::read(file.with_extension("db-wal")).unwrap_or_default();
+        String::from_utf8_lossy(&[std::fs::read(file).unwrap(), recent].concat()).contains(text)
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &Running> {
+        std::iter::once(self.process()).chain(self.worker.iter().map(Node::process))
     }
 
     /// What it has printed on stdout since its launch.
@@ -112,7 +196,7 @@ impl Server {
 
     /// What it has logged since its launch.
     pub(crate) fn log(&self) -> String {
-        self.process().stderr.text()
+        self.processes().map(Running::stderr_so_far).collect()
     }
 
     pub(crate) fn admin(&self) -> Client {
@@ -180,10 +264,8 @@ impl Fixture {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if std::thread::panicking() && self.process.is_some() {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().filter(|line| !line.contains("status=200")).collect();
-            eprintln!("the server's log:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        if let Some(process) = &self.process {
+            process.show_log_on_failure("the server");
         }
     }
 }

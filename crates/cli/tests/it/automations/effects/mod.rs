@@ -13,7 +13,7 @@ mod tools;
 use std::time::Duration;
 
 use drover_protocol::EventBody;
-use drover_store::Store;
+use drover_store::{Shared, Store};
 use drover_testkit::{ScriptedModel, Slack, SlackMessage, Step};
 use serde_json::{Value, json};
 
@@ -54,7 +54,16 @@ fn text(value: &Value) -> &str {
 /// For what no route shows or does.
 fn with_store<T>(team: &Team, work: impl AsyncFnOnce(&Store) -> T) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { work(&Store::open(&team.drover_home).await.unwrap()).await })
+    let shared = team.tenancy().map(|tenancy| Shared {
+        database_url: tenancy.database_url.clone(),
+        connections: 3,
+        secret_key: tenancy.secret_key.clone(),
+        storage_url: tenancy.storage_url.clone(),
+        storage_endpoint: Some(tenancy.storage_endpoint.clone()),
+    });
+    runtime.block_on(async {
+        work(&Store::of_server(&team.drover_home, shared.as_ref()).await.unwrap()).await
+    })
 }
 
 impl Team {
