@@ -1,5 +1,6 @@
 //! What must happen once, happens once: whichever front is asked, and whichever dies or freezes.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -246,7 +247,9 @@ fn an_outage_of_the_database_refuses_new_deliveries_and_fails_nothing_under_way(
     fleet.cut(Service::Postgres);
     latch.open();
     assert_eq!(call().status, 503);
-    wait_for(&fleet, "the holder has noticed", |fleet| fleet.fronts[0].log().contains("cannot"));
+    wait_for(&fleet, "the holder has noticed", |fleet| {
+        fleet.fronts[0].log().contains("cannot read the")
+    });
     fleet.mend(Service::Postgres);
 
     wait_for(&fleet, "it is back", |fleet| fleet.admin().get("/v1/deliveries").status == 200);
@@ -254,4 +257,62 @@ fn an_outage_of_the_database_refuses_new_deliveries_and_fails_nothing_under_way(
     assert_eq!(names(&fleet.outcomes("crier", 3)), ["started"; 3]);
     assert_eq!(fleet.slack.posted().len(), 3);
     assert_contains(&fleet.slack.posted()[2].text, "News.");
+}
+
+const DESK: &str = r#"import { defineChannel, POST } from "@drover/sdk/channels";
+export default defineChannel({
+  async onStart({ host }) {
+    if (!await host.kv.get("starts")) await host.reminders.create(
+      { channelId: "desk", continuationToken: "k", purpose: "toil", delay: "1s", handler: "toil" });
+    await host.kv.update("starts", (count: any) => (count ?? 0) + 1);
+  },
+  routes: [POST("/look", { bodySchema: { type: "object" }, async handler(_request, { body, host }: any) {
+    if (body.enough) await host.kv.put("enough", true);
+    return Response.json({ starts: await host.kv.get("starts") ?? 0, steps: await host.kv.get("steps") ?? 0 });
+  } })],
+});"#;
+
+const TOIL: &str = r#"import { defineReminder } from "@drover/sdk/reminders";
+export default defineReminder({ async run({ host }: any) {
+  while (!await host.kv.get("enough")) await host.kv.update("steps", (count: any) => (count ?? 0) + 1);
+} });"#;
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL, SeaweedFS and Node"]
+fn a_bots_code_outlasts_an_outage_and_moves_with_the_duties() {
+    let mut fleet = Fleet::stopped(Team::idle(model([]), ""));
+    let folder = fleet.root.join("helper");
+    let files =
+        [("instructions.md", "Help."), ("channels/desk.ts", DESK), ("reminders/toil.ts", TOIL)];
+    files.iter().for_each(|(path, text)| fleet.write(folder.join("bot").join(path), text));
+    fleet.server.args.extend(["--bot".to_owned(), folder.display().to_string()]);
+    let look = |fleet: &Fleet<Team>, body, key: &str| {
+        let reply = fleet.admin().post("/bots/helper/v1/channels/desk/look", body);
+        (reply.status == 200).then(|| reply.is(200)[key].as_u64().unwrap())
+    };
+    let goes_on = |fleet: &Fleet<Team>| {
+        let before = OnceCell::new();
+        wait_for(fleet, "the handler is at work", |fleet| {
+            look(fleet, json!({}), "steps")
+                .is_some_and(|steps| steps > *before.get_or_init(|| steps) + 1)
+        });
+    };
+    fleet.add_front();
+    goes_on(&fleet);
+
+    fleet.cut(Service::Postgres);
+    wait_for(&fleet, "the holder has noticed", |fleet| {
+        fleet.fronts[0].log().contains("cannot read the")
+    });
+    fleet.mend(Service::Postgres);
+    goes_on(&fleet);
+
+    fleet.add_front();
+    fleet.prefer(1);
+    assert_eq!(look(&fleet, json!({}), "starts"), Some(1));
+    fleet.fronts[0].kill();
+    wait_for(&fleet, "the channel has moved", |fleet| look(fleet, json!({}), "starts") == Some(2));
+    goes_on(&fleet);
+    look(&fleet, json!({"enough": true}), "steps");
+    assert_eq!(names(&fleet.outcomes("helper", 1)), ["handled"]);
 }

@@ -25,7 +25,9 @@ fn propose(team: &Team) -> (Started, String) {
 /// The path of the link that begins with `opening`.
 #[track_caller]
 fn target(team: &Team, body: &str, opening: &str) -> String {
-    let (_, rest) = body.split_once(&format!("{opening}({}", team.url)).expect(body);
+    // Without a `public_url`, a worker knows no front's address.
+    let base = team.tenancy().map_or(team.url.as_str(), |_| "http://127.0.0.1:7433");
+    let (_, rest) = body.split_once(&format!("{opening}({base}")).expect(body);
     rest.split(')').next().unwrap().to_owned()
 }
 
