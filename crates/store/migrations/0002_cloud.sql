@@ -31,6 +31,8 @@ CREATE TABLE pull_requests (
     PRIMARY KEY (url, agent_id)
 );
 
+CREATE INDEX pull_requests_by_agent ON pull_requests (agent_id);
+
 -- Messages that were accepted and that the loop has yet to read. Each goes with the event that
 -- takes its place.
 CREATE TABLE steers (

@@ -1,5 +1,6 @@
 //! Connects to a cluster's database, and brings its schema up to date.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use sqlx::postgres::PgConnectOptions;
@@ -130,8 +131,13 @@ fn cannot_connect(error: sqlx::Error) -> StoreError {
     let cause = postgres::describe(&error);
     match &error {
         // What the library for TLS reports comes as this.
-        sqlx::Error::Io(it) if it.kind() == std::io::ErrorKind::InvalidData => bad_tls(cause),
+        sqlx::Error::Io(it) if it.kind() == ErrorKind::InvalidData => bad_tls(cause),
         sqlx::Error::Tls(_) => bad_tls(cause),
+        sqlx::Error::Io(it)
+            if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+        {
+            bad_tls(format!("a file that its address names cannot be read: {cause}"))
+        }
         sqlx::Error::PoolTimedOut => sql::Error::Unavailable(cause).into(),
         _ if postgres::is_passing(&error) => sql::Error::Unavailable(cause).into(),
         _ => StoreError::Connect { cause, fix: CHECK_ADDRESS },

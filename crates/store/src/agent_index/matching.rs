@@ -9,6 +9,7 @@ use crate::{StoreError, Writing};
 
 /// The longest prefix that is indexed. The rest of a word is not compared.
 pub(super) const WORD_CHARACTERS: usize = 8;
+const NEWEST: u32 = 2000;
 
 /// What an agent must have. Each is letters and digits alone, so none can pass for syntax.
 pub(super) struct Terms {
@@ -18,25 +19,60 @@ pub(super) struct Terms {
     pub(super) words: Vec<String>,
 }
 
+/// How the index is read. PostgreSQL's gives its matches in no order, and its planner cannot tell
+/// a rare token from a common one, so left alone it reads every agent for one or the other.
+#[derive(Clone, Copy)]
+pub(super) enum Way {
+    FullText,
+    /// Fills a page if matches are common.
+    AmongTheNewest,
+    /// Is cheap if they are not.
+    AllMatches,
+    /// For a query that another condition narrows.
+    AsPlanned,
+}
+
 impl Terms {
-    pub(super) fn push(self, query: &mut QueryBuilder, dialect: Dialect) {
-        let Self { one_of, mut all_of, words } = self;
-        if dialect == Dialect::Postgres {
-            all_of.extend(words.iter().map(|word| word_token(word)));
-            query.push("tokens && string_to_array(").push_bind(one_of.join(" ")).push(", ' ')");
-            if !all_of.is_empty() {
-                query.push(" AND tokens @> string_to_array(").push_bind(all_of.join(" "));
-                query.push(", ' ')");
+    /// Goes on from `FROM`, into the conditions on the rows of `agent_index`.
+    pub(super) fn push(&self, query: &mut QueryBuilder, way: Way, before: i64) {
+        match way {
+            Way::FullText => {
+                query.push("agent_index WHERE agent_index MATCH ").push_bind(self.fts5())
             }
-            return;
-        }
-        let mut terms = vec![format!("facets:({})", one_of.join(" OR "))];
-        terms.extend(all_of.iter().map(|token| format!("facets:{token}")));
-        terms.extend(words.iter().map(|word| match word.chars().count() {
+            Way::AsPlanned => self.push_tokens(query.push("agent_index WHERE ")),
+            Way::AmongTheNewest => {
+                query.push("(SELECT * FROM agent_index WHERE rowid < ").push_bind(before);
+                query.push(format!(" ORDER BY rowid DESC LIMIT {NEWEST}) AS agent_index WHERE "));
+                self.push_tokens(query)
+            }
+            // The offset keeps the planner from merging the two queries.
+            Way::AllMatches => self
+                .push_tokens(query.push("(SELECT rowid FROM agent_index WHERE "))
+                .push(" OFFSET 0) AS agent_index WHERE TRUE"),
+        };
+        query.push(" AND agent_index.rowid < ").push_bind(before);
+    }
+
+    fn fts5(&self) -> String {
+        let mut terms = vec![format!("facets:({})", self.one_of.join(" OR "))];
+        terms.extend(self.all_of.iter().map(|token| format!("facets:{token}")));
+        terms.extend(self.words.iter().map(|word| match word.chars().count() {
             1 => format!("words:\"{word}\""),
             _ => format!("words:\"{word}\"*"),
         }));
-        query.push("agent_index MATCH ").push_bind(terms.join(" AND "));
+        terms.join(" AND ")
+    }
+
+    fn push_tokens<'a>(&self, query: &'a mut QueryBuilder) -> &'a mut QueryBuilder {
+        let mut all_of = self.all_of.clone();
+        all_of.extend(self.words.iter().map(|word| word_token(word)));
+        if !all_of.is_empty() {
+            query
+                .push("tokens @> string_to_array(")
+                .push_bind(all_of.join(" "))
+                .push(", ' ') AND ");
+        }
+        query.push("tokens && string_to_array(").push_bind(self.one_of.join(" ")).push(", ' ')")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Searches and filters a server's agents, at a cost that does not grow with their number.
+//! Searches and filters a server's agents, at a cost that hardly grows with their number.
 
 mod matching;
 
@@ -6,7 +6,7 @@ use drover_protocol::{AgentId, CloudSpec, Source, UserId};
 use ring::digest::{SHA256, digest};
 
 pub(crate) use self::matching::make_time_unique;
-use self::matching::{Terms, WORD_CHARACTERS, words_in};
+use self::matching::{Terms, WORD_CHARACTERS, Way, words_in};
 use crate::agents::{read_agent, select_agents};
 use crate::columns::{hex, read_json, short};
 use crate::sql::{self, Dialect, QueryBuilder, Row};
@@ -47,20 +47,31 @@ impl Store {
     ) -> Result<Vec<AgentRecord>, StoreError> {
         let (start, end) =
             select_agents!("?", "agent.created_at DESC").split_once('?').unwrap_or_default();
-        let mut query = QueryBuilder::new(start);
-        push_picking(&mut query, self.pool.dialect(), filter, Cursor::bounds(before).0);
-        query.push(" LIMIT ").push_bind(limit).push(")").push(end);
-        query.build().fetch_all(&self.pool).await?.iter().map(read_agent).collect()
+        let ways: &[Way] = match self.pool.dialect() {
+            Dialect::Sqlite => &[Way::FullText],
+            Dialect::Postgres if filter.pr_url.is_some() => &[Way::AsPlanned],
+            Dialect::Postgres => &[Way::AmongTheNewest, Way::AllMatches],
+        };
+        let mut rows = Vec::new();
+        for &way in ways {
+            let mut query = QueryBuilder::new(start);
+            push_picking(&mut query, way, filter, Cursor::bounds(before).0);
+            query.push(" LIMIT ").push_bind(limit).push(")").push(end);
+            rows = query.build().fetch_all(&self.pool).await?;
+            if rows.len() == limit as usize {
+                break;
+            }
+        }
+        rows.iter().map(read_agent).collect()
     }
 }
 
 /// Goes on from `SELECT id FROM agents`, up to the limit of its subquery. No two of a server's
 /// agents have the same time.
-fn push_picking(query: &mut QueryBuilder, dialect: Dialect, filter: &AgentFilter, before: i64) {
+fn push_picking(query: &mut QueryBuilder, way: Way, filter: &AgentFilter, before: i64) {
     query.push("WHERE owner IS NOT NULL AND created_at IN (");
-    query.push("SELECT agent_index.rowid FROM agent_index WHERE ");
-    Terms::of(filter).push(query, dialect);
-    query.push(" AND agent_index.rowid < ").push_bind(before);
+    query.push("SELECT agent_index.rowid FROM ");
+    Terms::of(filter).push(query, way, before);
     if let Some(status) = filter.status.filter(|status| !status.has_ended()) {
         query.push(
             " AND EXISTS (SELECT 1 FROM agents AS found CROSS JOIN runs

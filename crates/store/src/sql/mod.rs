@@ -33,7 +33,7 @@ const OVER_A_LIMIT: &str = "54000";
 #[derive(Debug)]
 pub(crate) enum Error {
     /// The same call may work later. If it was a commit, it may have been made.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "a file is never away"))]
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code, reason = "a file is never away"))]
     Unavailable(String),
     Failed(sqlx::Error),
 }
@@ -52,8 +52,13 @@ pub(crate) enum Pool {
 pub(crate) enum Access<'a> {
     /// All of its statements see the same moment.
     Read,
-    /// With no scopes, it has the whole database. PostgreSQL syncs every commit.
-    Write { scopes: Option<&'a [Scope<'a>]>, is_synced: bool },
+    Write {
+        /// `None` is the whole database.
+        #[cfg_attr(not(feature = "cluster"), allow(dead_code, reason = "SQLite has one lock"))]
+        scopes: Option<&'a [Scope<'a>]>,
+        /// PostgreSQL syncs every commit.
+        is_synced: bool,
+    },
 }
 
 pub(crate) enum Connection {

@@ -5,7 +5,7 @@ use drover_protocol::{AgentId, DeliveryId};
 /// A transaction names, as it begins, the scope of all that it reads in order to write. All are
 /// locked at once and in one order, so transactions cannot wait for each other's in a circle.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "SQLite has a single lock"))]
+#[cfg_attr(not(feature = "cluster"), allow(dead_code, reason = "SQLite has a single lock"))]
 pub(crate) enum Scope<'a> {
     /// With its runs, its log and all else that goes when it does.
     Agent(&'a AgentId),

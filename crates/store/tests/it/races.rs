@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use drover_protocol::{
-    AgentId, CloudSpec, Confidential, DeliveryId, Effect, RunId, RunOptions, Spend, UserId,
-};
+use drover_protocol::{AgentId, DeliveryId, Effect, RunId, RunOptions, Spend, UserId};
 use drover_store::{
     Acceptance, AgentFilter, Claim, DeliveryState, Earmark, EffectState, Expected, Fate,
-    NewCloudAgent, NewDelivery, NewEffect, NewKey, NewRun, NewSteer, NewUser, NoteAuthor, NoteEdit,
-    Role, Ruling, RunRecord, Sender, Shelf, Sorted, Steer, Store, StoreError, UsageFilter,
+    NewDelivery, NewEffect, NewKey, NewRun, NewSteer, NewUser, NoteAuthor, NoteEdit, Role, Ruling,
+    RunRecord, Sender, Shelf, Sorted, Steer, Store, StoreError, UsageFilter,
 };
 use futures_util::future::join_all;
 use jiff::Timestamp;
@@ -55,15 +53,7 @@ pub(crate) async fn create(
     name: &str,
     run: NewRun,
 ) -> Result<RunRecord, StoreError> {
-    let agent = NewCloudAgent {
-        id: AgentId::generate_for_cloud(),
-        name: name.into(),
-        owner: UserId(1),
-        bot: None,
-        spec: CloudSpec::default(),
-        confidential: Confidential::default(),
-    };
-    store.create_cloud_agent(agent, run).await
+    store.create_cloud_agent(crate::searching::named(name), run).await
 }
 
 pub(crate) fn delivery(source_id: impl ToString) -> NewDelivery {

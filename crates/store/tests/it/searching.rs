@@ -7,16 +7,21 @@ use drover_store::{AgentFilter, Cursor, NewCloudAgent, NewRun, RunRecord, RunSta
 
 use super::empty_store;
 
-async fn create(store: &Store, name: &str, owner: i64, url: &str) -> RunRecord {
-    let repos = vec![RepoSpec { url: url.to_owned(), ..RepoSpec::default() }];
-    let agent = NewCloudAgent {
+pub(crate) fn named(name: &str) -> NewCloudAgent {
+    NewCloudAgent {
         id: AgentId::generate_for_cloud(),
         name: name.to_owned(),
-        owner: UserId(owner),
+        owner: UserId(1),
         bot: None,
-        spec: CloudSpec { repos, ..CloudSpec::default() },
+        spec: CloudSpec::default(),
         confidential: Confidential::default(),
-    };
+    }
+}
+
+async fn create(store: &Store, name: &str, owner: i64, url: &str) -> RunRecord {
+    let repos = vec![RepoSpec { url: url.to_owned(), ..RepoSpec::default() }];
+    let spec = CloudSpec { repos, ..CloudSpec::default() };
+    let agent = NewCloudAgent { owner: UserId(owner), spec, ..named(name) };
     store.create_cloud_agent(agent, NewRun::default()).await.unwrap()
 }
 
@@ -89,4 +94,15 @@ async fn filters_follow_an_agent_through_its_life() {
     assert_eq!(store.cloud_agents(&all(), Some(&after), 9).await.unwrap()[0].name, "One");
     store.delete_agent(&newest.id).await.unwrap();
     assert_eq!(store.cloud_agents(&all(), None, 1).await.unwrap()[0].name, "One");
+}
+
+#[tokio::test]
+async fn an_agent_is_found_by_its_pull_request() {
+    let (_place, store) = empty_store().await;
+    let pr_url = Some("https://github.com/acme/shop/pull/1".to_owned());
+    let repos = vec![RepoSpec { pr_url: pr_url.clone(), ..RepoSpec::default() }];
+    let agent = NewCloudAgent { spec: CloudSpec { repos, ..CloudSpec::default() }, ..named("One") };
+    store.create_cloud_agent(agent, NewRun::default()).await.unwrap();
+    create(&store, "Two", 1, "").await;
+    assert_eq!(names(&store, AgentFilter { pr_url, ..AgentFilter::default() }).await, ["One"]);
 }

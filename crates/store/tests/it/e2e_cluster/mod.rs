@@ -1,5 +1,6 @@
 //! What only PostgreSQL has: its dialect, its start and its outages.
 
 mod outages;
+mod searching;
 mod starting;
 mod statements;
