@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask`.
 
 mod bench;
+mod dist;
 mod e2e;
 mod programs;
 
@@ -29,11 +30,18 @@ enum Task {
         #[arg(long)]
         binary: Option<PathBuf>,
     },
+    /// Build a release's archive for this platform, in target/dist.
+    Dist {
+        /// With the feature `cluster`.
+        #[arg(long)]
+        cluster: bool,
+    },
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::E2e { suites, quick } => e2e::run(&suites, quick),
+        Task::Dist { cluster } => dist::run(cluster),
         Task::Bench { benchmarks, binary } => bench::run(&benchmarks, binary),
     }
 }

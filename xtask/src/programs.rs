@@ -24,6 +24,12 @@ pub(crate) enum Program {
     Locked(&'static str),
 }
 
+pub(crate) const TEMPORAL: Program = Program::Conda("temporalio-cli=1.7.0");
+pub(crate) const POSTGRES: Program = Program::Conda("postgresql=18.6");
+pub(crate) const SEAWEEDFS: Program = Program::Conda("seaweedfs=4.18");
+/// What a cluster needs.
+pub(crate) const SERVICES: &[Program] = &[TEMPORAL, POSTGRES, SEAWEEDFS];
+
 impl Program {
     pub(crate) fn install(self) -> Result<()> {
         let (Self::Python(package)
@@ -61,10 +67,18 @@ pub(crate) fn search_path() -> Result<OsString> {
 /// Variables that tell the tests where the rest is.
 pub(crate) fn locations() -> [(&'static str, PathBuf); 3] {
     [
-        ("NODE_PATH", folder().join("node/node_modules")),
+        ("NODE_PATH", node_modules()),
         ("DROVER_E2E_UNPACKED", folder().join("unpacked")),
-        ("DROVER_E2E_CONDA", folder().join("conda")),
+        ("DROVER_E2E_CONDA", conda_prefix()),
     ]
+}
+
+pub(crate) fn node_modules() -> PathBuf {
+    folder().join("node/node_modules")
+}
+
+pub(crate) fn conda_prefix() -> PathBuf {
+    folder().join("conda")
 }
 
 fn folder() -> PathBuf {
@@ -91,7 +105,7 @@ fn install_locked(folder: &str) -> Result<()> {
 }
 
 fn install_conda(package: &str) -> Result<()> {
-    let prefix = folder().join("conda");
+    let prefix = conda_prefix();
     let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
     let flags = [verb, "--yes", "--quiet", "--channel", "conda-forge", "--prefix"];
     succeed(Command::new("micromamba").args(flags).arg(prefix).arg(package))

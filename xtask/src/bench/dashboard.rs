@@ -10,6 +10,7 @@ use drover_protocol::Api;
 use drover_testkit::{ScriptedModel, Step};
 use serde_json::json;
 
+use super::Target::AtMost;
 use super::server::{KEY, Server};
 use super::{Figure, millis};
 
@@ -75,12 +76,12 @@ pub(super) fn measure(binary: &Path, scratch: &Path) -> Result<Vec<Figure>> {
             values.push(long / short);
             times.push(long);
         }
-        let target = (name != WORST_LIST).then_some(2.0);
+        let target = (name != WORST_LIST).then_some(AtMost(2.0));
         // Of two values, the median that is reported is the greater.
-        figures.push(Figure { name, unit: "times", target, values });
+        figures.push(Figure { name: name.to_owned(), unit: "times", target, values });
     }
     figures.push(Figure {
-        name: "A list, with 100,000 runs",
+        name: "A list, with 100,000 runs".to_owned(),
         unit: "ms",
         target: None,
         values: times,
@@ -88,8 +89,8 @@ pub(super) fn measure(binary: &Path, scratch: &Path) -> Result<Vec<Figure>> {
 
     let [short, long] = race([0, 1].map(|index| (&many, &*many.transcripts[index])), 0)?;
     let headings = [
-        ("An agent's page, with 5,000 events", "ms", Some(50.0)),
-        ("The same, to one with 500", "times", Some(2.0)),
+        ("An agent's page, with 5,000 events", "ms", Some(AtMost(50.0))),
+        ("The same, to one with 500", "times", Some(AtMost(2.0))),
     ];
     figures.extend(Figure::all(headings, &[[long, long / short]]));
     Ok(figures)

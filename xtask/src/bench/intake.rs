@@ -13,6 +13,7 @@ use drover_testkit::github::GitHub;
 use ring::hmac;
 use serde_json::{Map, Value, json};
 
+use super::Target::AtMost;
 use super::server::Server;
 use super::{Figure, millis};
 
@@ -50,11 +51,11 @@ pub(super) fn measure(binary: &Path, home: &Path) -> Result<Vec<Figure>> {
     let percentile = |share: usize| millis(waits[(waits.len() - 1) * share / 100]);
     let headings = [
         ("2,000 deliveries a second, acknowledged, p50", "ms", None),
-        ("2,000 deliveries a second, acknowledged, p99", "ms", Some(100.0)),
+        ("2,000 deliveries a second, acknowledged, p99", "ms", Some(AtMost(100.0))),
         ("Deliveries still to be routed at the end", "", None),
-        ("Deliveries lost to a kill", "", Some(0.0)),
+        ("Deliveries lost to a kill", "", Some(AtMost(0.0))),
         ("Matching a delivery against 10 bots", "µs", None),
-        ("Matching against 1,000 bots, to that", "times", Some(2.0)),
+        ("Matching against 1,000 bots, to that", "times", Some(AtMost(2.0))),
     ];
     let (p50, p99) = (percentile(50), percentile(99));
     Ok(Figure::all(headings, &[[p50, p99, unrouted, lost as f64, with_few, with_many / with_few]]))

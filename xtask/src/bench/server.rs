@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use drover_protocol::Api;
 use drover_testkit::ScriptedModel;
 use drover_testkit::github::GitHub;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub(super) const KEY: &str = "the-key-of-a-server-under-measurement";
@@ -28,11 +29,17 @@ impl Server {
         model: &ScriptedModel,
         settings: &str,
     ) -> Result<Self> {
-        fs::create_dir_all(home)?;
         let config = format!("{}[server]\n{settings}", model.config_toml(Api::Responses));
-        fs::write(home.join("config.toml"), config)?;
         let mut command = Command::new(binary);
-        command.args(["serve", "--listen", "127.0.0.1:0"]);
+        command.arg("serve");
+        Self::launch(command, home, &config)
+    }
+
+    /// `command` is `drover serve` or `drover worker`.
+    pub(super) fn launch(mut command: Command, home: &Path, config: &str) -> Result<Self> {
+        fs::create_dir_all(home)?;
+        fs::write(home.join("config.toml"), config)?;
+        command.args(["--listen", "127.0.0.1:0"]);
         command.env("DROVER_HOME", home).env("DROVER_ADMIN_KEY", KEY).envs(GitHub::VARIABLES);
         command.stdout(Stdio::piped()).stderr(fs::File::create(home.join("log"))?);
         let client = ureq::Agent::config_builder().proxy(None).max_redirects(0).build().new_agent();
@@ -44,6 +51,17 @@ impl Server {
         server.url =
             url.with_context(|| fs::read_to_string(home.join("log")).unwrap_or_default())?;
         Ok(server)
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// SIGTERM, and then its end.
+    pub(super) fn stop(mut self) -> Result<()> {
+        kill_process(Pid::from_child(&self.process), Signal::TERM)?;
+        ensure!(self.process.wait()?.success(), "the server did not stop well");
+        Ok(())
     }
 
     pub(super) fn address(&self) -> &str {
@@ -109,18 +127,21 @@ impl Server {
     }
 
     pub(super) fn wait_until_finished(&self, run_path: &str) -> Result<()> {
+        let run = self.wait_for_end(run_path, Duration::from_millis(10))?;
+        ensure!(run["status"] == "FINISHED", "the run did not finish: {run}");
+        Ok(())
+    }
+
+    /// Asks for the run, with `pause` in between, until it has ended.
+    pub(super) fn wait_for_end(&self, run_path: &str, pause: Duration) -> Result<Value> {
         let began = Instant::now();
         loop {
             let run: Value = serde_json::from_str(&self.get(run_path)?)?;
-            if run["status"] == "FINISHED" {
-                return Ok(());
+            if run["status"] != "CREATING" && run["status"] != "RUNNING" {
+                return Ok(run);
             }
-            let is_active = run["status"] == "CREATING" || run["status"] == "RUNNING";
-            ensure!(
-                is_active && began.elapsed() < Duration::from_secs(600),
-                "the run did not finish: {run}"
-            );
-            std::thread::sleep(Duration::from_millis(10));
+            ensure!(began.elapsed() < Duration::from_secs(600), "the run did not end: {run}");
+            std::thread::sleep(pause);
         }
     }
 }

@@ -12,6 +12,7 @@ use drover_protocol::Api;
 use drover_testkit::{ScriptedModel, Step};
 use serde_json::{Value, json};
 
+use super::Target::AtMost;
 use super::{Figure, millis};
 
 const RUNS: usize = 7;
@@ -22,8 +23,8 @@ pub(super) fn measure(binary: &Path, scratch: &Path) -> Result<Vec<Figure>> {
     let runs = (0..RUNS).map(|run| measure_once(binary, &scratch.join(run.to_string())));
     let headings = [
         ("A step that calls a built-in tool", "ms", None),
-        ("What a TypeScript tool adds to that", "ms", Some(1.0)),
-        ("Save to the new tool's answer, under dev", "ms", Some(1000.0)),
+        ("What a TypeScript tool adds to that", "ms", Some(AtMost(1.0))),
+        ("Save to the new tool's answer, under dev", "ms", Some(AtMost(1000.0))),
     ];
     Ok(Figure::all(headings, &runs.collect::<Result<Vec<_>>>()?))
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use drover_testkit::{ScriptedModel, Step};
 use serde_json::json;
 
+use super::Target::AtMost;
 use super::server::Server;
 use super::{Figure, millis};
 use crate::succeed;
@@ -51,7 +52,7 @@ pub(super) fn measure(binary: &Path, scratch: &Path) -> Result<Vec<Figure>> {
     start()?;
     succeed(&mut Command::new("sync"))?;
     let starts = (0..RUNS).map(|_| start()).collect::<Result<Vec<_>>>()?;
-    let target = Some(figures[0].median() / 100.0);
+    let target = Some(AtMost(figures[0].median() / 100.0));
     figures.extend(Figure::all([("Create to first request, warm", "ms", target)], &starts));
     Ok(figures)
 }
@@ -65,6 +66,10 @@ fn make_repository(folder: &Path) -> Result<()> {
         fs::create_dir_all(&parent)?;
         fs::write(parent.join((number % 100).to_string()), format!("file {number}\n"))?;
     }
+    commit_all(folder)
+}
+
+pub(super) fn commit_all(folder: &Path) -> Result<()> {
     succeed(git(folder).args(["init", "--quiet"]))?;
     succeed(git(folder).args(["add", "."]))?;
     succeed(git(folder).args(["commit", "--quiet", "--message=Files"]))?;

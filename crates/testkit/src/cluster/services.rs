@@ -110,6 +110,15 @@ impl Services {
         self.wait_for(service);
     }
 
+    /// Stops it if it runs, and starts it as it was on its first day.
+    pub fn restart_temporal_empty(&mut self) {
+        self.stop(Service::Temporal);
+        let command = &self.programs[Service::Temporal as usize].command;
+        let data = command.get_current_dir().expect("a folder for its data");
+        fs::remove_dir_all(data).and_then(|()| fs::create_dir(data)).expect("an empty folder");
+        self.restart(Service::Temporal);
+    }
+
     fn wait_for(&mut self, service: Service) {
         let began = Instant::now();
         while let Err(error) = self.probe(service) {

@@ -175,11 +175,14 @@ impl Load {
 
         let for_bot = (0..jobs.len()).filter(|&number| is_for_bot(number));
         let wanted: Vec<_> = for_bot.flat_map(|it| model::messages(&model::name(it))).collect();
+        assert_eq!(fleet.sql("select count(*) from effects"), wanted.len().to_string());
+        self.wait_until("no effect waits", || {
+            admin.get("/v1/effects?state=waiting").is(200)["items"] == json!([])
+        });
         let mut posted: Vec<_> = fleet.slack.posted().into_iter().map(|it| it.text).collect();
         // By job alone, so that each job's stay in the order in which they came.
         posted.sort_by_key(|text| text.split(' ').next().map(str::to_owned));
         assert_eq!(posted, wanted);
-        assert_eq!(fleet.sql("select count(*) from effects"), wanted.len().to_string());
         assert_eq!(fleet.model.rejected(), [] as [String; 0]);
         logs
     }

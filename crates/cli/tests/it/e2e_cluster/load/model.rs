@@ -52,7 +52,9 @@ fn last_result(request: &Received) -> Option<String> {
 
 fn announce(request: &Received, name: &str) -> Step {
     let results = request.tool_results();
-    let sent = results.iter().filter(|result| result.starts_with("Done.")).count();
+    // A message that takes long to go out is reported as stored, with a promise to deliver it.
+    let sent = results.iter().filter(|it| it.starts_with("Done.") || it.starts_with("Stored,"));
+    let sent = sent.count();
     match messages(name).get(sent) {
         _ if results.is_empty() => Step::shell("true"),
         Some(text) => Step::call("send_to_slack", json!({"text": text})),
