@@ -8,6 +8,7 @@ use drover_engine::{Engine, Role};
 use drover_protocol::DeliveryId;
 use drover_runner::CloudRunner;
 use drover_store::{Fate, Signal, Store, Term};
+use jiff::Timestamp;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::index::Index;
@@ -64,7 +65,7 @@ impl Automations {
         if !matches!(inbox.engine.role(), Role::Worker) {
             inbox.load_bots().await?;
             inbox.spawn(roster::follow(inbox.clone()));
-            inbox.spawn(duties::hold(inbox.clone()));
+            inbox.spawn(duties::hold(inbox.clone(), Timestamp::now()));
         }
         Ok(Self(inbox))
     }

@@ -13,8 +13,9 @@ use crate::{Mode, code, cron, launch, sink, sorting};
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(60);
 
-pub(crate) async fn hold(inbox: Inbox) {
-    let (engine, started) = (inbox.engine.clone(), Timestamp::now());
+/// `started` is before the server has said that it is ready.
+pub(crate) async fn hold(inbox: Inbox, started: Timestamp) {
+    let engine = inbox.engine.clone();
     engine.on_duty(move |term| serve(inbox.clone(), term, started)).await;
 }
 
