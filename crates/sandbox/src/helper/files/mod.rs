@@ -1,6 +1,7 @@
 //! The file operations.
 
 mod access;
+mod gathering;
 mod read;
 mod search;
 mod write;

@@ -1,20 +1,24 @@
 //! Finding files by name and by content.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use globset::{GlobBuilder, GlobMatcher};
-use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::{DirEntry, WalkBuilder};
 
-use super::read::{clipped, open_regular, require_regular};
+use super::gathering::gather;
+use super::read::{clipped, require_regular};
 use super::{Files, about};
 use crate::{FileError, Listing, Match, Search, paths};
 
 const MAX_MATCH_TEXT: usize = 500;
 /// The search of a file stops at a line longer than this.
 const MAX_LINE: usize = 16 << 20;
+/// Compiling a far longer one panics.
+const MAX_GLOB_BYTES: usize = 1024;
 
 impl Files<'_> {
     pub(super) fn glob(
@@ -29,7 +33,7 @@ impl Files<'_> {
             return Err(FileError::NotAFolder { path: path.into() });
         }
         let filter = Filter::new(pattern, &root)?;
-        let found = self.walk(&root).filter(|entry| filter.admits(entry.path()));
+        let found = self.walk(&root).filter(|it| filter.admits(it.path()) && self.shows(it));
         let found = found.map(|entry| paths::shown(entry.path(), &self.server.plan.workspace));
         Ok(listing(found.take(limit.saturating_add(1)).collect(), limit))
     }
@@ -48,43 +52,33 @@ impl Files<'_> {
             .crlf(true)
             .build(&search.pattern)
             .map_err(|error| invalid(&search.pattern, &error))?;
-        let mut searcher = SearcherBuilder::new()
-            .line_terminator(grep_matcher::LineTerminator::crlf())
-            .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(MAX_LINE))
-            .build();
-
-        let mut found = Vec::new();
-        for entry in self.walk(&root).filter(|entry| !entry.path_is_symlink()) {
-            if filter.as_ref().is_some_and(|filter| !filter.admits(entry.path())) {
-                continue;
-            }
-            let path = paths::shown(entry.path(), &self.server.plan.workspace);
-            let sink = sinks::Bytes(|line, bytes| {
-                found.push(Match {
-                    path: path.clone(),
-                    line,
-                    text: clipped(bytes, MAX_MATCH_TEXT),
-                });
-                Ok::<_, io::Error>(found.len() <= search.limit)
-            });
-            let searched = open_regular(&path, entry.path()).and_then(|(file, _)| {
-                searcher
-                    .search_reader(&matcher, self.until_cancelled(file), sink)
-                    .map_err(about(&path))
-            });
-            // One unreadable file among many does not fail the search.
-            if !metadata.is_dir() {
-                searched?;
-            }
-            if found.len() > search.limit {
-                break;
-            }
+        let query = Query { files: self, matcher, limit: search.limit };
+        if !metadata.is_dir() {
+            let mut found = Vec::new();
+            query.search(&mut searcher(), &root, &mut found).map_err(about(&search.path))?;
+            return Ok(listing(found, search.limit));
         }
+
+        let entries =
+            self.walk(&root).filter(|entry| entry.file_type().is_some_and(|it| it.is_file()));
+        let found = gather(entries, search.limit, || {
+            let (query, filter, mut searcher) = (query.clone(), &filter, searcher());
+            move |entry: DirEntry, found: &mut Vec<Match>| {
+                if filter.as_ref().is_none_or(|it| it.admits(entry.path())) && self.shows(&entry) {
+                    // One unreadable file among many does not fail the search.
+                    let _ = query.search(&mut searcher, entry.path(), found);
+                }
+            }
+        });
         Ok(listing(found, search.limit))
     }
 
-    /// All but the folders below `root`, in the order of their paths.
+    fn shows(self, file: &DirEntry) -> bool {
+        file.depth() == 0 || self.rules.shows(file.path(), false, true)
+    }
+
+    /// All but the folders below `root`, in the order of their paths. The rules are applied to
+    /// folders, and left to [`Self::shows`] for the rest.
     fn walk(self, root: &Path) -> impl Iterator<Item = DirEntry> {
         let rules = self.rules.clone();
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
@@ -97,13 +91,53 @@ impl Files<'_> {
             .sort_by_file_name(Ord::cmp)
             .filter_entry(move |entry| {
                 let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-                entry.file_name() != ".git" && rules.shows(entry.path(), is_dir, true)
+                entry.file_name() != ".git" && (!is_dir || rules.shows(entry.path(), true, true))
             })
             .build()
             .take_while(move |_| !self.cancelled())
             .flatten()
             .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
     }
+}
+
+/// Each thread has its own, since a matcher's scratch space is quickest unshared.
+#[derive(Clone)]
+struct Query<'a> {
+    files: Files<'a>,
+    matcher: RegexMatcher,
+    limit: usize,
+}
+
+impl Query<'_> {
+    /// For a path that was a regular file a moment ago.
+    fn search(
+        &self,
+        searcher: &mut Searcher,
+        path: &Path,
+        found: &mut Vec<Match>,
+    ) -> io::Result<()> {
+        let file = paths::open_without_waiting(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let sink = sinks::Bytes(|line, bytes| {
+            let path = paths::shown(path, &self.files.server.plan.workspace);
+            found.push(Match { path, line, text: clipped(bytes, MAX_MATCH_TEXT) });
+            Ok::<_, io::Error>(found.len() <= self.limit)
+        });
+        // That saves the read that finds the end. The files in /proc claim to be empty.
+        let file = file.take(if metadata.len() > 0 { metadata.len() } else { u64::MAX });
+        searcher.search_reader(&self.matcher, self.files.until_cancelled(file), sink)
+    }
+}
+
+fn searcher() -> Searcher {
+    SearcherBuilder::new()
+        .line_terminator(grep_matcher::LineTerminator::crlf())
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_LINE))
+        .build()
 }
 
 struct Filter {
@@ -114,6 +148,10 @@ struct Filter {
 
 impl Filter {
     fn new(pattern: &str, root: &Path) -> Result<Self, FileError> {
+        if pattern.len() > MAX_GLOB_BYTES {
+            let cause = format!("it is longer than {MAX_GLOB_BYTES} bytes");
+            return Err(invalid(&format!("{pattern:.40}…"), &cause));
+        }
         let positive = pattern.strip_prefix('!').unwrap_or(pattern);
         let mut glob = match positive.strip_prefix("./") {
             Some(anchored) => anchored.to_owned(),
