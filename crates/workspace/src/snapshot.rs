@@ -13,14 +13,23 @@ pub(crate) struct Status {
     pub untracked: Vec<PathBuf>,
     /// Changed submodules and other repositories. A tree cannot hold their files.
     pub nested: Vec<PathBuf>,
+    /// The commit and the branch at which `HEAD` is. Git puts a word in brackets for none.
+    pub commit: String,
+    pub branch: String,
 }
 
 impl Status {
     pub(crate) async fn read(git: &Git) -> Result<Self> {
         let options = ["--untracked-files=all", "--no-renames", "--ignore-submodules=none"];
-        let output = git.run(&[&["status", "--porcelain=v2", "-z"], &options[..]].concat()).await?;
+        let command = ["status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind"];
+        let output = git.run(&[&command[..], &options[..]].concat()).await?;
         let mut status = Self::default();
         for entry in git::fields(&output) {
+            if let Some(commit) = entry.strip_prefix(b"# branch.oid ") {
+                status.commit = git::line(commit);
+            } else if let Some(branch) = entry.strip_prefix(b"# branch.head ") {
+                status.branch = git::line(branch);
+            }
             let count = match entry[0] {
                 b'?' => 2,
                 b'1' => 9,
@@ -53,6 +62,10 @@ impl Status {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn is_clean(&self) -> bool {
+        self.files().chain(&self.nested).next().is_none()
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> + Clone {

@@ -11,7 +11,23 @@ use crate::{WorkspaceError, changes};
 
 /// Stages every file. Returns the submodules that have changes of their own.
 pub(crate) async fn stage(git: &Git, checkout: &Checkout) -> Result<Vec<PathBuf>> {
-    let Status { tracked, untracked, nested } = Status::read(git).await?;
+    stage_from(git, checkout, Status::read(git).await?).await
+}
+
+/// Whether the checkout is just as it began, or as it was last pushed.
+pub(super) fn is_untouched(checkout: &Checkout, status: &Status) -> bool {
+    let saved = match &checkout.pushed {
+        Some(pushed) => (pushed.branch == checkout.branch).then_some(&pushed.local),
+        None => checkout.base.as_ref().filter(|base| **base == checkout.files),
+    };
+    status.is_clean() && status.branch == checkout.branch && saved == Some(&status.commit)
+}
+
+pub(super) async fn stage_from(
+    git: &Git,
+    checkout: &Checkout,
+    Status { tracked, untracked, nested, .. }: Status,
+) -> Result<Vec<PathBuf>> {
     let is_untracked = |path: &PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
     let (mut repositories, mut submodules): (Vec<_>, Vec<_>) =
         nested.into_iter().partition(is_untracked);
@@ -106,14 +122,16 @@ async fn join(git: &Git, checkout: &Checkout, head: &str, own: &str) -> Result<S
     merge(git, &tree, [own, head], "Merge the work that was done on another branch").await
 }
 
-/// Branches whose commits `tip` lacks.
-pub(super) async fn left_behind(git: &Git, tip: &str, base: Option<&str>) -> Result<Vec<String>> {
+/// A warning for each branch whose commits `tip` lacks.
+pub(super) async fn left_behind(git: &Git, tip: &str, checkout: &Checkout) -> Result<Vec<String>> {
+    let base = checkout.base.as_deref();
     let args = ["log", "--format=%S", "--branches", "--not", "--remotes", tip];
     let listing = git::line(&git.run(&[&args[..], base.as_slice(), &["--"]].concat()).await?);
-    let mut names: Vec<_> = listing.lines().map(str::to_owned).collect();
-    names.sort();
+    let mut names: Vec<_> = listing.lines().collect();
+    names.sort_unstable();
     names.dedup();
-    Ok(names)
+    let warning = |name| format!("The agent's branch {name} stays in the workspace.");
+    Ok(names.into_iter().map(warning).collect())
 }
 
 async fn merge(git: &Git, tree: &str, [one, other]: [&str; 2], message: &str) -> Result<String> {

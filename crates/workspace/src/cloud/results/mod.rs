@@ -23,6 +23,7 @@ use super::workspace::identity;
 use super::{CloudError, Result, Workspace, artifacts, blocking, lock};
 use crate::error::At;
 use crate::git::Git;
+use crate::snapshot::Status;
 
 /// Is told of a commit that is about to be pushed. An error keeps it from being pushed.
 pub type BeforePush =
@@ -115,7 +116,16 @@ impl Workspace {
             git = git.with(&name, value);
         }
         let outcome = async {
-            for submodule in stage(&git, checkout).await? {
+            let status = Status::read(&git).await?;
+            let merge_head = Path::new(&checkout.folder).join(".git/MERGE_HEAD");
+            // Many runs only read, and finding that out the long way takes six more commands.
+            if commit::is_untouched(checkout, &status)
+                && self.machine.folder("".as_ref())?.file(&merge_head).is_err()
+            {
+                warnings.extend(commit::left_behind(&git, &status.commit, checkout).await?);
+                return Ok(());
+            }
+            for submodule in commit::stage_from(&git, checkout, status).await? {
                 let submodule = submodule.display();
                 warnings.push(format!(
                     "The submodule {submodule} has changed. Its own files and commits are not \
@@ -125,9 +135,7 @@ impl Workspace {
             let Some(tip) = commit::commit_all(&git, checkout, save.message).await? else {
                 return Ok(());
             };
-            for branch in commit::left_behind(&git, &tip, checkout.base.as_deref()).await? {
-                warnings.push(format!("The agent's branch {branch} stays in the workspace."));
-            }
+            warnings.extend(commit::left_behind(&git, &tip, checkout).await?);
             let is_saved = match (&checkout.pushed, &checkout.base) {
                 (Some(pushed), _) => pushed.local == tip && pushed.branch == checkout.branch,
                 (None, Some(base)) => commit::is_ancestor(&git, &tip, base).await?,
