@@ -4,6 +4,7 @@ mod filters;
 mod folders;
 mod forges;
 mod schedules;
+mod ticks;
 
 use drover_protocol::Trigger;
 use serde_json::Value;

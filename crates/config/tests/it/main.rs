@@ -13,6 +13,7 @@ mod models;
 mod network;
 mod permissions;
 mod project;
+mod properties;
 mod remember;
 mod repository;
 mod sandbox;
