@@ -41,3 +41,12 @@ fn each_config_loads_and_names_a_cluster() {
 fn the_dockerfile_passes_its_linter() {
     Fixture::new([]).program("hadolint").arg(deploy("Dockerfile")).finish().exits(0);
 }
+
+#[test]
+#[ignore = "needs actionlint and shellcheck"]
+fn the_release_workflow_passes_its_linters() {
+    let fixture = Fixture::new([]);
+    let mut actionlint = conda(&fixture, "actionlint");
+    actionlint.arg("-shellcheck").arg(conda(&fixture, "shellcheck").get_program());
+    actionlint.arg(deploy("../.github/workflows/release.yml")).finish().exits(0);
+}
