@@ -4,7 +4,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use drover_config::read_text_file;
+use drover_config::{check_toml_depth, read_text_file};
 use drover_protocol::BotSpec;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -68,6 +68,10 @@ pub fn write_files<'a>(
 }
 
 pub(crate) fn parse(text: &str) -> Result<BotSpec, Problems> {
+    check_toml_depth(text).map_err(|error| Problem {
+        line: Some(line_at(text, error.offset)),
+        ..Problem::new("", error.to_string())
+    })?;
     let table = text.parse::<toml::Table>().map_err(|error| {
         let help = "A setting looks like `name = \"text\"`, with straight quotes, and appears \
                     once in its table.";

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use drover_config::decode_text;
+use drover_config::{check_toml_depth, decode_text};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -80,6 +80,7 @@ fn offset_in_script(text: &str, field: &str) -> Option<usize> {
 }
 
 fn offset_in_toml(text: &str, wanted: &str) -> Option<usize> {
+    check_toml_depth(text).ok()?;
     let mut places = Vec::new();
     note_table("", DeTable::parse(text).ok()?.get_ref(), &mut places);
     let holds = |field: &str| {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-const MAX_LENGTH: usize = 1024;
+pub(crate) const MAX_LENGTH: usize = 1024;
 
 /// `*` and `?` stay within a name, `**` crosses folders, and `{a,b}` is either.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ impl PathGlob {
         let mut readings: Vec<_> = texts.into_iter().filter_map(build).collect();
         readings.dedup();
         if readings.is_empty() {
-            return Err("has a brace without its partner, or ends in a backslash");
+            return Err("has braces that are unpaired or too deep, or ends in a backslash");
         }
         Ok(Self { base, glob, readings, compiled: OnceLock::new() })
     }

@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::error::{Fault, most_similar};
 use crate::source::Source;
-use crate::{ConfigError, Layer, Origin};
+use crate::{ConfigError, Layer, Origin, check_toml_depth};
 
 pub(crate) struct Section<'a> {
     source: &'a Source,
@@ -19,6 +19,9 @@ pub(crate) struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub(crate) fn parse(source: &'a Source) -> Result<Self, ConfigError> {
+        check_toml_depth(&source.text).map_err(|error| {
+            source.error(error.offset, Fault::new(error.to_string(), "Flatten that setting."))
+        })?;
         let table = DeTable::parse(&source.text).map_err(|error| {
             let fault = Fault::new(
                 format!("not valid TOML: {}", error.message()),

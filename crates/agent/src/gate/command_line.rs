@@ -2,6 +2,9 @@
 
 use tree_sitter::{Node, Parser};
 
+/// Reading a line takes time by the square of its depth. Each `&&` is a level too.
+const MAX_DEPTH: usize = 500;
+
 /// Syntax that can do nothing but run the commands that are written in it.
 const PLAIN: &[&str] = &[
     "ansi_c_string",
@@ -59,10 +62,13 @@ impl CommandLine {
         let mut parsed = Self { doubtful: tree.root_node().has_error(), ..Self::default() };
         // To bash these are part of a word, and to the parser they may end one.
         parsed.elaborate = line.contains(|it: char| it.is_whitespace() && !" \t\n".contains(it));
-        let mut pending = vec![tree.root_node()];
-        while let Some(node) = pending.pop() {
+        let mut pending = vec![(tree.root_node(), 0)];
+        while let Some((node, depth)) = pending.pop() {
+            if depth > MAX_DEPTH {
+                return Self { doubtful: true, ..parsed };
+            }
             parsed.visit(node, line);
-            pending.extend(children(node).into_iter().rev());
+            pending.extend(children(node).into_iter().rev().map(|child| (child, depth + 1)));
         }
         parsed
     }

@@ -6,6 +6,7 @@ mod change;
 mod computer;
 mod edit;
 mod files;
+mod html;
 mod load_tools;
 mod patch;
 mod read;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::builtin::Builtin;
+use super::html;
 use crate::{Action, CallContext, ToolError};
 
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
@@ -89,7 +90,7 @@ fn show(fetched: &Fetched, offset: usize) -> ToolResult {
         return ToolResult::failed(format!("The reply is not text: it is {kind}."));
     }
     let plain = String::from_utf8_lossy(body);
-    let rendering = kind.contains("html").then(|| html2text::from_read(plain.as_bytes(), 200).ok());
+    let rendering = kind.contains("html").then(|| html::as_text(&plain));
     let text = rendering.flatten().unwrap_or_else(|| plain.into_owned());
 
     let from = text.floor_char_boundary(offset);

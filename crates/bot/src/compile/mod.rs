@@ -8,10 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use crate::manifest::Module;
+use crate::places::line_at;
 use crate::project::is_script;
 use crate::{Files, HostError, Problem};
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
+/// A bracket takes more stack than any other byte, and more than its share.
+const MAX_BRACKETS: usize = 1000;
 /// The compiler recurses, and each byte can open a level. Only the stack that is used takes memory.
 const STACK_PER_BYTE: usize = 2 << 10;
 const LEAST_STACK: usize = 16 << 20;
@@ -90,6 +93,19 @@ impl Compiled {
     }
 }
 
+/// Brackets in strings and comments count too.
+fn too_deep_at(source: &str) -> Option<usize> {
+    let mut depth = 0_usize;
+    source.bytes().position(|byte| {
+        match byte {
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_BRACKETS
+    })
+}
+
 fn compile_file(
     files: &Files,
     file: &str,
@@ -106,6 +122,10 @@ fn compile_file(
     }
     if source.len() > MAX_SCRIPT_BYTES {
         return Err(refuse("it is larger than 1 MiB".into(), 1));
+    }
+    if let Some(offset) = too_deep_at(&source) {
+        let message = format!("its brackets are nested more than {MAX_BRACKETS} deep");
+        return Err(refuse(message, line_at(&source, offset)));
     }
     script::compile(file, &source, true, &mut |specifier| {
         if !matches!(specifier.split('/').next(), Some("." | "..")) {

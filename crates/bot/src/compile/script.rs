@@ -18,6 +18,8 @@ use oxc_transformer::{TransformOptions, Transformer};
 use crate::Problem;
 use crate::places::line_at;
 
+const MAX_ERRORS: usize = 100;
+
 /// What to import in place of a specifier. `None` leaves it to Node.
 pub(super) type Resolve<'a> = dyn FnMut(&str) -> Result<Option<String>, Problem> + 'a;
 
@@ -29,7 +31,7 @@ pub(super) fn compile(
 ) -> Result<String, Vec<Problem>> {
     let place = |problem: Problem, offset: u32| problem.at(file, line_at(source, offset as usize));
     let check = |found: &Diagnostics| {
-        let problems = found.errors().map(|error| {
+        let problems = found.errors().take(MAX_ERRORS).map(|error| {
             let problem = Problem::new("", error.message.trim_end_matches('.'));
             let offset = error.labels.iter().map(|label| label.offset()).max().unwrap_or_default();
             place(problem.with_help(error.help.as_deref().map(str::to_owned)), offset)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_config::{FrontMatter, decode_text};
+use drover_config::{FrontMatter, check_toml_depth, decode_text};
 use serde::Deserialize;
 
 use super::Findings;
@@ -115,6 +115,11 @@ impl Pages<'_> {
 
     fn subagent(&mut self, origin: &Origin) -> Option<SubagentManifest> {
         let text = self.text(origin)?;
+        if let Err(error) = check_toml_depth(&text) {
+            let origin = Origin { line: line_at(&text, error.offset), ..origin.clone() };
+            self.findings.refuse(&origin, error, "Flatten it.".to_owned());
+            return None;
+        }
         let SubagentSettings { description, model } = toml::from_str(&text)
             .inspect_err(|error| {
                 let line = error.span().map_or(1, |span| line_at(&text, span.start));

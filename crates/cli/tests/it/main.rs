@@ -32,6 +32,7 @@ mod managing;
 mod mcp;
 mod network;
 mod output;
+mod oversized;
 mod people;
 mod permissions;
 mod questions;

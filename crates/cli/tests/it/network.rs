@@ -109,3 +109,15 @@ fn web_fetch_obeys_a_deny_entry_and_takes_only_web_addresses() {
     assert_contains(&results[1], "not an http or https address");
     assert_eq!(site.visits(), 0);
 }
+
+#[test]
+fn a_page_that_is_nested_too_deeply_comes_as_its_source() {
+    let nested =
+        |depth| Site::start("200 OK\r\ncontent-type: text/html", &("<div>".repeat(depth) + "Fish"));
+    let (usual, deep) = (nested(500), nested(600));
+    let fixture = Fixture::new([usual.by_tool(), deep.by_tool()]);
+    fixture.set_user_file("sandbox.json", allowing(&[&usual, &deep]));
+    let results = fixture.results_of(&[]);
+    assert_eq!(results[0], "Fish");
+    assert_contains(&results[1], "<div>Fish");
+}

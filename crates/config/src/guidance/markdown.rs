@@ -174,7 +174,7 @@ impl Page<'_> {
                 .and_then(|glob| if text.starts_with('!') { Err("is negated") } else { Ok(glob) })
             {
                 Ok(glob) => globs.push(glob),
-                Err(cause) => self.warn(key, &format!("`{text}` is skipped: it {cause}")),
+                Err(cause) => self.warn(key, &format!("`{text:.100}` is skipped: it {cause}")),
             }
         }
         globs

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use drover_config::read_text_file;
 use serde_json::Value;
-use yaml_rust2::{Yaml, YamlLoader};
+
+use super::yaml;
 
 /// Where `path` leads, unless that is out of the project. A case may come from a sandbox.
 pub(crate) fn within(project: &Path, path: &str) -> Result<PathBuf, String> {
@@ -19,7 +20,7 @@ pub(crate) fn load(project: &Path, path: &str) -> Result<Value, String> {
     let parse = match Path::new(path).extension().and_then(|it| it.to_str()) {
         Some("json") => |text: &str| serde_json::from_str(text).map_err(|it| it.to_string()),
         Some("jsonl" | "ndjson") => json_lines,
-        Some("yaml" | "yml") => yaml,
+        Some("yaml" | "yml") => yaml::parse,
         _ => return Err(format!("{path} is not a .json, .jsonl or .yaml file")),
     };
     let text = read_text_file(&within(project, path)?);
@@ -36,25 +37,4 @@ fn json_lines(text: &str) -> Result<Value, String> {
         })
     };
     lines.map(row).collect()
-}
-
-/// Several documents give a list.
-fn yaml(text: &str) -> Result<Value, String> {
-    let mut documents = YamlLoader::load_from_str(text).map_err(|cause| cause.to_string())?;
-    Ok(from_yaml(if documents.len() == 1 { documents.remove(0) } else { Yaml::Array(documents) }))
-}
-
-fn from_yaml(yaml: Yaml) -> Value {
-    match yaml {
-        Yaml::Real(_) => yaml.as_f64().into(),
-        Yaml::Integer(it) => it.into(),
-        Yaml::String(it) => it.into(),
-        Yaml::Boolean(it) => it.into(),
-        Yaml::Array(list) => list.into_iter().map(from_yaml).collect(),
-        Yaml::Hash(table) => {
-            let entry = |(key, value)| (super::text_of(&from_yaml(key)), from_yaml(value));
-            Value::Object(table.into_iter().map(entry).collect())
-        }
-        Yaml::Alias(_) | Yaml::Null | Yaml::BadValue => Value::Null,
-    }
 }

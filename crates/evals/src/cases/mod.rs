@@ -20,6 +20,7 @@ mod scripts;
 mod strays;
 mod turn;
 mod written;
+mod yaml;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use drover_bot::Problem;
-use drover_config::read_text_file;
+use drover_config::{check_toml_depth, read_text_file};
 
 const ENDINGS: [&str; 5] = ["toml", "ts", "mts", "js", "mjs"];
 /// These hold other projects' files, and Drover's own.
@@ -32,6 +32,7 @@ fn is_stray(project: &Path, name: &str) -> bool {
     let stem = stem.to_lowercase();
     match ending {
         _ if [".eval", ".evals", "/evals.config"].iter().any(|it| stem.ends_with(it)) => true,
+        "toml" if check_toml_depth(&text()).is_err() => false,
         "toml" => toml::from_str::<toml::Table>(&text())
             .is_ok_and(|it| CASE_KEYS.iter().chain(&["cases"]).any(|key| it.contains_key(*key))),
         _ => ENDINGS.contains(&ending) && text().contains("export default defineEval"),

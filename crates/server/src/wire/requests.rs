@@ -15,7 +15,7 @@ use super::prompt::Prompt;
 use crate::error::{ApiError, Code};
 
 const AGENT_PREFIX: &str = "bc-";
-const MAX_REPOS: usize = 500;
+const MAX_REPOS: usize = 20;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,7 +26,7 @@ pub(crate) struct CreateAgent {
     pub name: Option<String>,
     #[schema(pattern = "^bc-[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$")]
     pub agent_id: Option<String>,
-    #[schema(max_items = 500)]
+    #[schema(max_items = 20)]
     pub repos: Option<Vec<Repo>>,
     pub env: Option<Env>,
     /// From `POST /v1/transfers`: commits and files to start with, on top of the one repository.

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use drover_bot::{Problem, Problems};
-use drover_config::{parse_duration, read_text_file};
+use drover_config::{check_toml_depth, parse_duration, read_text_file};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
@@ -105,6 +105,10 @@ fn find(project: &Path, folder: &str, names: &mut Vec<String>) -> io::Result<()>
 
 impl File<'_> {
     fn cases(mut self) -> Result<Vec<Case>, Problem> {
+        check_toml_depth(self.text).map_err(|error| Problem {
+            line: Some(self.line_at(error.offset)),
+            ..self.problem("", error.to_string())
+        })?;
         let mut shared: Map<String, Value> =
             toml::from_str(self.text).map_err(|error| Problem {
                 line: error.span().map(|span| self.line_at(span.start)),
@@ -217,6 +221,7 @@ impl File<'_> {
 
     /// Of a field such as `turns[1].send`, or else of the nearest table that would hold it.
     fn line_of(&self, field: &str) -> Option<usize> {
+        check_toml_depth(self.text).ok()?;
         let root = DeValue::Table(DeTable::parse(self.text).ok()?.into_inner());
         let keys = || field.split(['.', '[', ']']).filter(|key| !key.is_empty());
         let entry = self.entry.and_then(|index| root.get("cases")?.get_ref().get(index));
