@@ -6,6 +6,8 @@ mod cloud;
 mod commands;
 mod driver;
 mod error;
+#[cfg(test)]
+mod manual;
 mod output;
 mod reporter;
 mod serving;

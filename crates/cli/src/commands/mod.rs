@@ -190,13 +190,16 @@ enum Command {
 impl Cli {
     /// Exits after help, the version or a usage error.
     pub(crate) fn from_command_line() -> Self {
-        let mut words: Vec<OsString> = std::env::args_os().collect();
+        Self::from_words(std::env::args_os().collect()).unwrap_or_else(|error| error.exit())
+    }
+
+    pub(crate) fn from_words(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
         // Cursor's CLI has no `run`, so its scripts begin with an option.
         let first = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
         if first.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&first) {
             words.insert(1, "run".into());
         }
-        Self::parse_from(words)
+        Self::try_parse_from(words)
     }
 
     /// Any other command mostly waits, and threads would only slow its start.

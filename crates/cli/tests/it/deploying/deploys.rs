@@ -103,3 +103,12 @@ fn a_failing_eval_stops_a_deploy_that_requires_them() {
     server.admin().get(FILES).is(404);
     deploy(&server, &["--require-evals"]).exits(0).says("as revision 1");
 }
+
+#[test]
+fn a_bots_files_are_stored_encrypted() {
+    let server = Server::start(Fixture::new([]));
+    write_project(&server, "You help.");
+    deploy(&server, &[]).exits(0);
+    assert_contains(&server.admin().get(FILES).text, "tides.md");
+    assert!(server.database_holds("helper") && !server.database_holds("tides.md"));
+}
