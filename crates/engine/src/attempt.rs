@@ -100,9 +100,11 @@ impl Engine {
             self.0.runner.give_up(id, cause).await.map(Some)
         };
         let Err(error) = &ending else { return ending };
+        // Another may have begun first, and then this one never counted.
+        let is_outrun = matches!(error, RunError::Store(StoreError::LeaseLost(_)));
         match self.store().run(id).await {
             Err(StoreError::NoSuchRun(_)) => return Ok(None),
-            Ok(run) if run.status.has_ended() || run.attempts > attempts + 1 => {
+            Ok(run) if is_outrun || run.status.has_ended() || run.attempts > attempts + 1 => {
                 tracing::warn!("another process has taken the run over");
                 return Ok(None);
             }
@@ -128,13 +130,20 @@ impl Engine {
             let _turn = self.0.turns.take(agent).await;
             self.pass_on_steers(&live).await?;
         }
-        let (feed, engine) = (self.0.feeds.of(agent), self.clone());
+        let (feed, engine, agent) = (self.0.feeds.of(agent), self.clone(), agent.clone());
         let watch = Arc::new(move |update: Update| {
             if let Some(spend) = observe(&update) {
                 lock(&engine.0.tally).spend += spend;
                 *lock(&spent) += spend;
             }
             feed.send_if_modified(|progress| progress.take_in(&update));
+            // Progress is relayed at intervals, and not at all from a front that closes a run.
+            if let Update::Event(event) = &update
+                && matches!(event.body, EventBody::RunEnded { .. } | EventBody::RunSuspended)
+            {
+                let stored = EngineSignal::Stored { agent: agent.clone(), seq: event.seq };
+                engine.store().tell_others(stored);
+            }
         });
         let Live { cancel, steering, suspend, .. } = live;
         self.0

@@ -11,7 +11,7 @@ use crate::{Lease, Store, StoreError};
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 /// One process's holding of the work that only one may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Term(u64);
 
 #[derive(Clone, Debug)]

@@ -206,6 +206,7 @@ impl Engine {
                 self.0.runner.stop_lingering(agent).await;
                 Ok(true)
             }
+            Errand::IsAtWork(run) => Ok(lock(&self.0.schedule).live_run(agent, &run).is_some()),
             Errand::Steer(run) => {
                 let _turn = self.0.turns.take(agent).await;
                 match self.live(agent).filter(|live| live.run.run_id == run) {

@@ -19,8 +19,10 @@ use crate::EngineError;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
-/// A frozen process swallows one task for each poll that it has open.
-const POLLS: usize = 2;
+/// A frozen process swallows one task for each poll that it has open, and a swallowed activity
+/// costs a whole heartbeat timeout.
+const ACTIVITY_POLLS: usize = 1;
+const WORKFLOW_POLLS: usize = 2;
 const WORKFLOW_TASKS_AT_ONCE: usize = 32;
 const BEATS_A_TIMEOUT: u32 = 5;
 
@@ -138,8 +140,8 @@ impl Cluster {
             // Histories are short, and a cache would tie each workflow to a process that may die.
             .max_cached_workflows(0)
             .tuner(tuner)
-            .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(POLLS))
-            .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(POLLS))
+            .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(WORKFLOW_POLLS))
+            .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(ACTIVITY_POLLS))
             .max_heartbeat_throttle_interval(self.heartbeat_timeout / BEATS_A_TIMEOUT / 2)
             .max_eager_activity_reservations_per_workflow_task(0)
             .build()

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use drover_store::{RunRecord, RunStatus, Runnable, StoreError, WorkerRecord};
+use drover_store::{Errand, RunRecord, RunStatus, Runnable, StoreError, WorkerRecord};
 use temporalio_client::{ActivityIdentifier, RpcOptions};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
@@ -20,7 +20,7 @@ use super::workflows::{Task, Verdict};
 use crate::schedule::Live;
 use crate::{Engine, lock};
 
-/// Room on a worker's own queue for tasks that it only turns down or waits for.
+/// Room on a worker's own queue for tasks that it only turns down.
 const SPARE_SLOTS: usize = 8;
 
 #[derive(Clone)]
@@ -54,8 +54,9 @@ impl Cluster {
         let slots = engine.config().server().max_runs;
         let (pool, own) = (self.queues.pool(&worker.pool), self.queues.worker(&worker.id));
         tracing::info!(worker = worker.id, queue = pool, slots, "taking runs");
-        for (queue, slots, is_own_queue) in [(pool, slots, false), (own, slots + SPARE_SLOTS, true)]
-        {
+        // After an outage of Temporal, each attempt also has a retry that waits for it.
+        let own_slots = 2 * slots + SPARE_SLOTS;
+        for (queue, slots, is_own_queue) in [(pool, slots, false), (own, own_slots, true)] {
             let (engine, cluster, worker) = (engine.clone(), self.clone(), worker.clone());
             let attempts = Attempts { engine, cluster, worker, is_own_queue };
             self.poll(queue, slots, move |options| {
@@ -104,7 +105,7 @@ impl Attempts {
             return self.after(task, None).await;
         };
         if let Some(other) = store.worker_of(&task.agent).await?
-            && self.should_prefer(&other, &run, task)
+            && (self.should_prefer(&other, &run, task) || self.is_at_work(&other, &run).await)
         {
             return Ok(Some(Verdict::Elsewhere(other.id)));
         }
@@ -181,6 +182,18 @@ impl Attempts {
             && other.pool == self.worker.pool
             && task.passed_over.as_ref() != Some(&other.id)
             && (!other.is_leaving || run.status == RunStatus::Running)
+    }
+
+    /// Temporal's timeouts do not prove the other worker dead. It may be the last to connect again
+    /// after an outage, or this one may have been frozen with a task that has long been replaced.
+    async fn is_at_work(&self, other: &WorkerRecord, run: &RunRecord) -> bool {
+        let errand = Errand::IsAtWork(run.id.clone());
+        let is_at_work = run.status == RunStatus::Running
+            && self.engine.ask_worker(&run.agent_id, errand).await == Some(true);
+        if is_at_work {
+            tracing::info!(run = %run.id, worker = other.id, "another worker still has the run");
+        }
+        is_at_work
     }
 
     fn admit(&self, run: Runnable) -> Admission {

@@ -7,7 +7,7 @@ mod inbox;
 mod limits;
 mod logins;
 mod losses;
-mod outage;
+pub(crate) mod outage;
 mod outside;
 mod proposing;
 mod results;
@@ -160,7 +160,7 @@ impl CloudRunner {
 
     async fn try_attempt(
         &self,
-        run: RunRecord,
+        mut run: RunRecord,
         attendant: Attendant,
         suspend: CancellationToken,
     ) -> Result<Ending, RunError> {
@@ -203,6 +203,10 @@ impl CloudRunner {
         let log = RunLog::new(store.clone(), lease, Arc::clone(&attendant.watch));
         let log = Arc::new(log.redacting(Arc::clone(&redactor)));
         log.announce(events).iter().for_each(|event| conversation.apply(event));
+        if self.may_be_at_work(&run) {
+            conversation = replay(store, &run.agent_id, None, 0).await?;
+            run.spend = store.run(&run.id).await?.spend;
+        }
 
         let (run_id, agent_id, owner) = (run.id.clone(), agent.id, cloud.owner);
         let sender =
@@ -370,11 +374,30 @@ impl CloudRunner {
         outcome: Outcome,
         attendant: &Attendant,
     ) -> Result<Ending, RunError> {
-        for event in close(self.store(), run, &mut conversation, outcome.clone()).await? {
+        let store = self.store();
+        let events = if self.may_be_at_work(run) {
+            let (lease, _) =
+                store.resume_run(&run.id, run.attempts, &run.options, Vec::new()).await?;
+            let mut ending = match replay(store, &run.agent_id, None, 0).await {
+                Err(error) if error.is_unavailable() => return Err(error.into()),
+                latest => latest.unwrap_or(conversation).abandon_calls(),
+            };
+            ending.push(EventBody::RunEnded { outcome: outcome.clone() });
+            store.append(&lease, None, ending).await?
+        } else {
+            close(store, run, &mut conversation, outcome.clone()).await?
+        };
+        for event in events {
             (attendant.watch)(Update::Event(Arc::new(event)));
         }
         self.note_end(run);
         Ok(Ending::Ended(outcome))
+    }
+
+    /// If so, its last attempt can add to the log until the next has the lease, and what was read
+    /// before that is out of date.
+    fn may_be_at_work(&self, run: &RunRecord) -> bool {
+        self.store().is_shared() && run.status == RunStatus::Running
     }
 
     fn note_end(&self, run: &RunRecord) {

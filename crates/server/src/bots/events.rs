@@ -1,6 +1,7 @@
 //! A session's events, as they stand or as they come.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -24,6 +25,8 @@ use crate::streams::{OUTAGE_PAUSE, until_barred};
 
 const NDJSON: &str = "application/x-ndjson";
 const EVENTS_A_PAGE: u32 = 64;
+/// A worker can die between storing an event and telling of it.
+const LOOK_EVERY: Duration = Duration::from_secs(15);
 const LAST_EVENTS: [&str; 2] = ["session.completed", "session.failed"];
 
 pub(super) fn routes() -> Routes {
@@ -109,6 +112,7 @@ impl Reader {
                 _ = progress.wait_for(|progress| progress.seq > seen) => {}
                 () = next_change(&mut changes, is_mine) => {}
                 () = self.app.closing.cancelled() => {}
+                () = tokio::time::sleep(LOOK_EVERY) => {}
             }
         }
     }

@@ -64,12 +64,14 @@ pub enum EngineSignal {
     },
 }
 
-/// What a front asks of the worker that has an agent.
+/// What another process asks of the worker that has an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Errand {
     /// Will this run read the messages that are stored for it?
     Steer(RunId),
+    /// Is an attempt at this run going on?
+    IsAtWork(RunId),
     StopLingering,
 }
 

@@ -1,12 +1,13 @@
 //! Many machines, on real Temporal, PostgreSQL and SeaweedFS.
 
-mod duties;
-mod live;
-mod migrate;
-mod fronts;
 mod chaos;
+mod duties;
+mod fronts;
+mod live;
 mod load;
+mod migrate;
 mod outages;
 mod scheduling;
+mod taking_over;
 mod upgrades;
 mod workspaces;

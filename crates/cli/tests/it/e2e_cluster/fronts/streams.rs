@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::fleet;
 use crate::dashboard::Visitor;
-use crate::support::{Client, Frame, wait_until};
+use crate::support::{Client, Fixture, Fleet, Frame, Server, wait_until};
 
 fn last_id(frames: &[Frame]) -> Option<&str> {
     frames.iter().rev().find_map(|frame| frame.id.as_deref())
@@ -135,4 +135,24 @@ fn a_browser_that_signed_in_at_one_front_is_known_at_another() {
     let form = there.with("content-type", "application/x-www-form-urlencoded");
     form.send("POST", "/sign-out", &format!("csrf={}", visitor.token())).is(303);
     assert!(visitor.get("/agents").location().starts_with("/sign-in"));
+}
+
+#[test]
+#[ignore = "needs Temporal, PostgreSQL and SeaweedFS"]
+fn a_stream_is_told_of_a_runs_end_and_does_not_wait_for_its_next_heartbeat() {
+    let fleet = Fleet::start(Server::stopped(Fixture::new([]), ""), 2, 0);
+    let [here, there] = [0, 1].map(|front| fleet.fronts[front].admin());
+    let cancel = |run: String| here.post(&format!("{run}/cancel"), json!({})).is(200);
+    let first = here.prompt("Go");
+    cancel(first.run_path());
+    let mut stream = there.stream(&format!("{}/events/stream", first.path()), None);
+    // Now the other front has both heard of the latest event and read it.
+    let second = here.follow_up(&first, "More");
+    let prompt = here.events(&second).pop().unwrap().seq;
+    stream.until(|frame| frame.data["seq"] == prompt);
+
+    stream.until(|frame| frame.event == "heartbeat");
+    cancel(second.run_path());
+    let next = stream.next().unwrap();
+    assert_eq!(next.data["seq"], prompt + 1, "{next:?}");
 }
