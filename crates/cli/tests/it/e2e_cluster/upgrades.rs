@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_protocol::{Api, EventBody};
+use drover_protocol::{Api, CallStatus, EventBody};
 use drover_testkit::{Latch, ScriptedModel, Step};
 
 use super::load::report;
@@ -68,9 +68,16 @@ fn a_rolling_upgrade_loses_no_step_and_no_file() {
         let count = |is_counted: fn(&EventBody) -> bool| {
             events.iter().filter(|event| is_counted(&event.body)).count()
         };
-        let steps = count(|it| matches!(it, EventBody::CallFinished { .. })) - 1;
-        let numbers: Vec<_> = (0..steps).map(|step| step.to_string()).collect();
-        assert_eq!(result, numbers.join("\n"), "{events:#?}");
+        let ends = events.iter().filter_map(|event| match &event.body {
+            EventBody::CallFinished { result, .. } => Some(result.status),
+            _ => None,
+        });
+        let mut steps: Vec<_> = (0..).map(|step: u32| step.to_string()).zip(ends).collect();
+        steps.pop();
+        // A suspension interrupts the command that runs, before or after it has written.
+        let written: Vec<_> = result.as_str().unwrap().lines().collect();
+        steps.retain(|(step, end)| *end != CallStatus::Interrupted || written.contains(&&**step));
+        assert_eq!(written, Vec::from_iter(steps.iter().map(|it| &*it.0)), "{events:#?}");
         assert_eq!(count(|it| matches!(it, EventBody::UserMessage { .. })), 1, "{events:#?}");
         // Each move was a suspension, and none waited for a heartbeat to be missed.
         let moves = events.last().unwrap().attempt as usize - 1;
