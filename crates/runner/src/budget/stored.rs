@@ -16,6 +16,7 @@ use tokio::task::AbortHandle;
 use super::arithmetic::{Call, Grant};
 use super::caps::{Cap, Scope, caps};
 use crate::cloud::Job;
+use crate::cloud::outage::tells_of_full_disk;
 use crate::lock;
 
 /// Enough for nearly any step. Some models could write four times as much.
@@ -126,6 +127,7 @@ impl Terms {
                 settle(store, &hold, Spend::default()).await;
                 (None, None)
             }
+            Err(error) if tells_of_full_disk(&error) => (None, None),
             decided => decided.map_err(cannot_reserve)??,
         };
         let hold = held.map(|held| InFlight::new(store.clone(), hold, held));

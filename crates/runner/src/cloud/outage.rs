@@ -1,5 +1,7 @@
-//! Has a bot's run wait while its repository's host is down, since nobody is there to start it again.
+//! Has a bot's run wait while its repository's host is down or the disk is full, since nobody is
+//! there to start it again.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use drover_agent::Log;
@@ -29,14 +31,20 @@ impl CloudRunner {
 impl Patience<'_> {
     /// True, after a pause, if it is worth trying again.
     pub(super) async fn outlasts(&mut self, error: &CloudError) -> bool {
+        may_pass(error) && self.waits_out(error.to_string()).await
+    }
+
+    /// The same, for a `cause` that is known to pass.
+    pub(super) async fn waits_out(&mut self, cause: String) -> bool {
         let has_time = self.began.elapsed() + self.pause < self.limit;
-        if self.job.duty.is_none() || !error.is_outage() || !has_time {
+        if self.job.duty.is_none() || !has_time {
             return false;
         }
         if self.pause == FIRST_PAUSE {
-            let step = EventBody::WorkspaceStep { text: format!("Waiting to try again: {error}") };
+            let step = EventBody::WorkspaceStep { text: format!("Waiting to try again: {cause}") };
+            let stored = self.job.log.append(None, vec![step]).await;
             // The run has been taken from this attempt, or the store is failing.
-            if self.job.log.append(None, vec![step]).await.is_err() {
+            if stored.is_err_and(|error| !tells_of_full_disk(&error)) {
                 return false;
             }
         }
@@ -44,4 +52,14 @@ impl Patience<'_> {
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
         true
     }
+}
+
+pub(super) fn may_pass(error: &CloudError) -> bool {
+    error.is_outage() || tells_of_full_disk(error)
+}
+
+/// By the system's words or SQLite's, since git and other programs pass on no more than words.
+pub(crate) fn tells_of_full_disk(error: &impl Display) -> bool {
+    let said = error.to_string();
+    said.contains("No space left on device") || said.contains("database or disk is full")
 }

@@ -5,6 +5,7 @@ use drover_store::{StoreError, outlast};
 use drover_workspace::{BeforePush, CloudError, Save, Saved, Workspace};
 use futures_util::FutureExt;
 
+use super::outage::may_pass;
 use super::{CloudRunner, Job};
 use crate::RunError;
 use crate::attempt::warning;
@@ -144,7 +145,7 @@ impl CloudRunner {
         let mut patience = self.patience(job);
         loop {
             let saved = workspace.save(save).await;
-            match saved.errors.iter().find(|error| error.is_outage()) {
+            match saved.errors.iter().find(|error| may_pass(error)) {
                 Some(error) if patience.outlasts(error).await => {}
                 _ => return saved,
             }

@@ -12,6 +12,7 @@ use drover_workspace::{CloudError, Order, Workspace};
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 
+use super::outage::tells_of_full_disk;
 use super::{CloudRunner, Job};
 use crate::RunError;
 use crate::attempt::{unenforced, warning};
@@ -36,11 +37,18 @@ pub(super) struct Ready {
 impl CloudRunner {
     pub(super) async fn set_up(&self, job: &Job) -> Result<Ready, RunError> {
         let limit = self.config().server().setup_timeout;
-        let mut vigil = self.vigil(job);
+        let (mut vigil, mut patience) = (self.vigil(job), self.patience(job));
         loop {
             let ready = tokio::time::timeout(limit, self.assemble(job)).await;
             match ready.map_err(|_| RunError::SlowSetup(limit))? {
                 Err(RunError::Cloud(CloudError::Store(error))) => vigil.outlast(error).await?,
+                Err(error @ (RunError::Log(_) | RunError::Store(_))) => return Err(error),
+                Err(error) if tells_of_full_disk(&error) => {
+                    let cause = error.to_string();
+                    if !patience.waits_out(cause).await {
+                        return Err(error);
+                    }
+                }
                 ready => return ready,
             }
         }
