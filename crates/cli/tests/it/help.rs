@@ -8,7 +8,7 @@ use crate::support::{Fixture, Launch, assert_contains};
 const HEADING: &str = "\n## Reference\n";
 
 /// The help of the command at `path` and of all below it, as Markdown.
-fn reference(fixture: &Fixture, path: &[&str]) -> String {
+pub(crate) fn reference(fixture: &Fixture, path: &[&str]) -> String {
     let help = fixture.command(path).arg("--help").finish().exits(0).stdout;
     let lines: Vec<_> = help.lines().map(str::trim_end).collect();
     let name = [&["drover"], path].concat().join(" ");
