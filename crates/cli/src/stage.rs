@@ -18,8 +18,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Client;
-use crate::serving::{listen, widen_limits};
 use crate::error::CliError;
+use crate::serving::{listen, widen_limits};
 
 pub(crate) struct StageOptions {
     pub dir: PathBuf,

@@ -13,9 +13,9 @@ use drover_runner::Runner;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::serving::{listen, widen_limits};
 use crate::client::variable;
 use crate::error::{CliError, Exit, delivered};
+use crate::serving::{listen, widen_limits};
 use crate::signals::Signals;
 
 const LOOK_FOR_PARENT: Duration = Duration::from_millis(100);

@@ -206,7 +206,11 @@ impl Cli {
     pub(crate) fn needs_threads(&self) -> bool {
         matches!(
             self.command,
-            Command::Serve(_) | Command::Worker(_) | Command::Dev(_) | Command::Bridge(_) | Command::Acp(_)
+            Command::Serve(_)
+                | Command::Worker(_)
+                | Command::Dev(_)
+                | Command::Bridge(_)
+                | Command::Acp(_)
         )
     }
 

@@ -10,9 +10,9 @@ use drover_automation::Mode;
 use drover_bot::{project_folder, stamp};
 use tokio::sync::mpsc;
 
-use crate::serving::parse_address;
 use crate::error::{CliError, Exit, delivered};
 use crate::reporter::Reporter;
+use crate::serving::parse_address;
 use crate::signals::Signals;
 use crate::stage::{Stage, StageOptions};
 use crate::terminal::{self, write_stdout};

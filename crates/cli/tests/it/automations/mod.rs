@@ -21,5 +21,6 @@ mod topics;
 mod trackers;
 mod waking;
 
+pub(crate) use self::clock::Clock;
 pub(crate) use self::forges::other_forges;
 pub(crate) use self::team::{REPO, Team, names, run_of};

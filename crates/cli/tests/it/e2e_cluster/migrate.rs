@@ -145,7 +145,7 @@ fn a_lived_in_home_goes_on_in_the_cluster() {
     fleet.member("bo");
 
     let listed: Vec<_> = fleet.agents().iter().map(|agent| text(&agent["id"])).collect();
-    assert_eq!(listed, [local.clone()]);
+    assert_eq!(listed, std::slice::from_ref(&local));
     fleet.run(&["--resume", &local, "go on"]).exits(0);
     fleet.command(&["agent", "show", &finished.agent]).finish().exits(2).says("--cloud");
 }

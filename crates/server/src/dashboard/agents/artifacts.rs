@@ -82,7 +82,11 @@ pub(super) async fn show(
         let (artifact, file) = artifacts::open(&app, &id, query.get("path")).await?;
         let mut bytes = Vec::new();
         let start = file.read(0..artifact.size.min(MAX_TEXT_BYTES)).await;
-        start.map_err(artifacts::failure)?.read_to_end(&mut bytes).await.map_err(ApiError::internal)?;
+        start
+            .map_err(artifacts::failure)?
+            .read_to_end(&mut bytes)
+            .await
+            .map_err(ApiError::internal)?;
         let text = (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into_owned());
         opened = Some((File::of(artifact, &frame), text));
     }

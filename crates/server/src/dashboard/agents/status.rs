@@ -49,7 +49,7 @@ impl Status {
         let (mut questions, mut unread) = (Vec::new(), Vec::new());
         if may_control && !record.status.has_ended() {
             questions.extend(open_questions(app, viewer, agent).await?.into_iter().map(Asked::of));
-            unread.extend(app.store().steers(&record.id).await?.iter().map(|it| text_of(it)));
+            unread.extend(app.store().steers(&record.id).await?.iter().map(|it| text_of(&it.1)));
         }
         let (questions, unread) = (&questions[..], &unread[..]);
         let part =

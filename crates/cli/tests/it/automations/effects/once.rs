@@ -201,9 +201,9 @@ fn a_run_that_ended_as_the_server_died_is_reported_at_the_next_start() {
     team.model.wait_for_requests(1);
     team.server.kill();
     super::with_store(&team, async |store| {
-        let options = store.run(&run).await.unwrap().options;
+        let drover_store::RunRecord { options, attempts, .. } = store.run(&run).await.unwrap();
         let end = EventBody::RunEnded { outcome: Outcome::Cancelled };
-        store.resume_run(&run, &options, vec![end]).await.unwrap();
+        store.resume_run(&run, attempts, &options, vec![end]).await.unwrap();
     });
     team.restart();
     assert_eq!(team.ended_checks(1)[0]["conclusion"], "neutral");

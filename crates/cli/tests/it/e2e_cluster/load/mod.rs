@@ -189,7 +189,7 @@ impl Load {
 }
 
 fn is_for_bot(job: usize) -> bool {
-    job % 7 % 2 == 0
+    (job % 7).is_multiple_of(2)
 }
 
 fn keep_note(caller: &mut Caller<'_>, name: &str) -> Vec<(Started, Vec<Event>)> {
