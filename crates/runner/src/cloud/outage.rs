@@ -14,6 +14,10 @@ use super::{CloudRunner, Job};
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
+/// On a full disk, git often says one of these and leaves out why.
+const FAILED_WRITES: [&str; 5] =
+    ["couldn't write", "could not write", "unable to write", "failed to write", "write error"];
+
 pub(super) struct Patience<'a> {
     job: &'a Job,
     pause: Duration,
@@ -55,7 +59,10 @@ impl Patience<'_> {
 }
 
 pub(super) fn may_pass(error: &CloudError) -> bool {
-    error.is_outage() || tells_of_full_disk(error)
+    let said = error.to_string().to_lowercase();
+    let is_failed_write = matches!(error, CloudError::System(_) | CloudError::Fetch { .. })
+        && FAILED_WRITES.iter().any(|words| said.contains(words));
+    error.is_outage() || tells_of_full_disk(error) || is_failed_write
 }
 
 /// By the system's words or SQLite's, since git and other programs pass on no more than words.
