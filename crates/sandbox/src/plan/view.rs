@@ -117,17 +117,23 @@ impl View {
 
     /// The mount that decides about `path`.
     pub(crate) fn holder(&self, path: &Path) -> Option<&Mount> {
-        path.ancestors().filter_map(|at| self.at(at)).find(|mount| mount.kind != Kind::Pinned)
+        // Whatever holds `path` also holds, or is, the mount that comes last before it.
+        let shared = shared_bytes(&self.mounts[..self.past(path)].last()?.at, path);
+        let folders = path.ancestors().skip_while(|at| at.as_os_str().len() > shared);
+        folders.filter_map(|at| self.at(at)).find(|mount| mount.kind != Kind::Pinned)
     }
 
     /// The mounts strictly below `path`.
     pub(crate) fn below(&self, path: &Path) -> impl Iterator<Item = &Mount> {
-        let start = self.position(path).map_or_else(|index| index, |index| index + 1);
-        self.mounts[start..].iter().take_while(move |mount| mount.at.starts_with(path))
+        self.mounts[self.past(path)..].iter().take_while(move |mount| mount.at.starts_with(path))
     }
 
     pub(crate) fn access(&self, path: &Path) -> Access {
-        self.holder(path).and_then(|mount| mount.kind.access()).unwrap_or(match self.root {
+        self.access_in(self.holder(path))
+    }
+
+    pub(crate) fn access_in(&self, holder: Option<&Mount>) -> Access {
+        holder.and_then(|mount| mount.kind.access()).unwrap_or(match self.root {
             Root::Host => Access::Read,
             Root::Empty => Access::None,
         })
@@ -138,6 +144,10 @@ impl View {
         self.holder(path.parent()?).filter(|mount| mount.kind == Kind::Writable)
     }
 
+    fn past(&self, path: &Path) -> usize {
+        self.position(path).map_or_else(|index| index, |index| index + 1)
+    }
+
     fn position(&self, path: &Path) -> Result<usize, usize> {
         self.mounts.binary_search_by(|mount| in_path_order(&mount.at, path))
     }
@@ -145,8 +155,43 @@ impl View {
 
 /// As `Path::cmp` orders normal paths, but several times faster: a start makes thousands of these.
 fn in_path_order(one: &Path, other: &Path) -> Ordering {
-    let [one, other] = [one, other].map(|path| path.as_os_str().as_encoded_bytes());
-    let same = one.iter().zip(other).take_while(|(a, b)| a == b).count();
-    let next = |path: &[u8]| path.get(same).map(|&byte| if byte == b'/' { 0 } else { byte });
+    let same = shared_bytes(one, other);
+    let next = |path: &Path| {
+        let byte = path.as_os_str().as_encoded_bytes().get(same);
+        byte.map(|&byte| if byte == b'/' { 0 } else { byte })
+    };
     next(one).cmp(&next(other))
+}
+
+fn shared_bytes(one: &Path, other: &Path) -> usize {
+    let (one, other) = (one.as_os_str().as_encoded_bytes(), other.as_os_str().as_encoded_bytes());
+    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
+    let same = 8 * words.take_while(|(a, b)| a == b).count();
+    same + one[same..].iter().zip(&other[same..]).take_while(|(a, b)| a == b).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_holder_is_the_deepest_mount_above_a_path_whatever_lies_between() {
+        let names = ["a", "a-b", "a.b", "ab", "a-long-folder", "a-long-folder-too"];
+        let mut paths = vec![PathBuf::from("/")];
+        for index in 0..43 {
+            let parent = paths[index].clone();
+            paths.extend(names.map(|name| parent.join(name)));
+        }
+        for every in [1, 2, 5, 11, 37] {
+            let mut view = View::default();
+            for (index, path) in paths.iter().enumerate().skip(every - 1).step_by(every) {
+                view.set(path, if index.is_multiple_of(3) { Kind::Pinned } else { Kind::Hidden });
+            }
+            for path in &paths {
+                let above = view.mounts().iter().filter(|it| path.starts_with(&it.at));
+                let deepest = above.filter(|it| it.kind != Kind::Pinned).max_by_key(|it| &it.at);
+                assert_eq!(view.holder(path).map(|it| &it.at), deepest.map(|it| &it.at));
+            }
+        }
+    }
 }

@@ -52,7 +52,7 @@ impl Rules {
             Some(mount) if mount.kind == Kind::ReadOnly && mount.at != self.plan.workspace => {
                 (!is_dir && self.plan.patterns.leaves_out(&mount.at, real)).then_some(OUT_OF_BOUNDS)
             }
-            _ => (view.access(real) == Access::None).then_some(OUT_OF_BOUNDS),
+            holder => (view.access_in(holder) == Access::None).then_some(OUT_OF_BOUNDS),
         }
     }
 

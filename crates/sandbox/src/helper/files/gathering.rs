@@ -62,8 +62,9 @@ mod tests {
 
     #[test]
     fn the_first_results_are_those_that_one_thread_would_find() {
-        let sevens =
-            || |item: u32, found: &mut Vec<u32>| found.extend((item % 7 == 0).then_some(item));
+        let sevens = || {
+            |item: u32, found: &mut Vec<u32>| found.extend(item.is_multiple_of(7).then_some(item))
+        };
         let all: Vec<_> = (0..20_000).step_by(7).collect();
         assert_eq!(gather(0..20_000, usize::MAX, sevens), all);
         for limit in [0, 5, 500] {
