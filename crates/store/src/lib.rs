@@ -83,8 +83,8 @@ pub use queue::{NewRun, NewSteer, Runnable, Steer};
 pub use receipts::{Receipt, RequestKey};
 pub use runs::{Lease, LocalRun, NewAgent, RunRecord, RunStatus};
 pub use signals::{Advance, Bell, BellListener, EngineSignal, Errand, Signal, Subscription, Tally};
-pub use terms::{Fence, Term};
 pub use snapshots::{NewSnapshot, Replaced, Snapshot};
+pub use terms::{Fence, Term};
 pub use threads::Thread;
 pub use webhooks::OwedWebhook;
 

@@ -55,6 +55,7 @@ impl S3 {
         let prefix =
             Path::parse(prefix).ok().filter(|_| !bucket.is_empty()).ok_or_else(misspelt)?;
 
+        #[allow(deprecated, reason = "the provider of every other client here")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..Default::default() };
         let setting = AmazonS3ConfigKey::Client;

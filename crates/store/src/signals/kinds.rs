@@ -16,7 +16,6 @@ pub enum Bell {
     DeliveryReady,
     Asked,
     BudgetReleased,
-    WebhookOwed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
