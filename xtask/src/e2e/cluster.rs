@@ -32,7 +32,7 @@ pub(super) fn start() -> Services {
 
 /// Every `e2e_cluster` module, and then all of the store's tests on PostgreSQL.
 pub(super) fn run_own(services: &Services) -> Result<()> {
-    let mut own = on(services, &["--workspace"])?;
+    let mut own = on(services, &["--package=drover"])?;
     own.env_remove(ENGINE_VARIABLE).args(["--ignored", "e2e_cluster::"]);
     let mut store = on(services, &["--package=drover-store"])?;
     store.env(ENGINE_VARIABLE, "cluster").arg("--include-ignored");
