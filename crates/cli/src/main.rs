@@ -1,6 +1,7 @@
 //! The `drover` command: arguments in, and a view of the log out. It holds no business rules.
 
 mod asking;
+mod browser;
 mod client;
 mod cloud;
 mod commands;

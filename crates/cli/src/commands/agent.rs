@@ -13,7 +13,7 @@ use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
-use crate::view::{Entry, Layout, Replay, units};
+use crate::view::{Entry, Layout, Replay, table, units};
 
 const TASK_WIDTH: usize = 48;
 
@@ -202,19 +202,4 @@ impl Log {
             "updated_at": agent.updated_at,
         })
     }
-}
-
-pub(super) fn table<const COLUMNS: usize>(rows: &[[Line; COLUMNS]]) -> Vec<Line> {
-    let widths: [usize; COLUMNS] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let join = |row: &[Line; COLUMNS]| {
-        let (mut line, mut start) = (Line::default(), 0);
-        for (cell, width) in row.iter().zip(widths) {
-            let padding = " ".repeat(start - line.width());
-            line = line.and(PLAIN, padding).then(cell);
-            start += width + 2;
-        }
-        line
-    };
-    rows.iter().map(join).collect()
 }

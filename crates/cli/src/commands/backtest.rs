@@ -11,8 +11,8 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde_json::json;
 
+use super::amounts::dollars;
 use super::listing::time;
-use super::run::dollars;
 use crate::client::Client;
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;

@@ -2,14 +2,13 @@
 
 use serde_json::json;
 
-use super::agent::table;
 use super::listing::text;
 use crate::client::Client;
 use crate::error::{CliError, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
-use crate::view::{Entry, Layout, Replay, units};
+use crate::view::{Entry, Layout, Replay, table, units};
 
 const TASK_WIDTH: usize = 60;
 

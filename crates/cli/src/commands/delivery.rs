@@ -4,13 +4,13 @@ use clap::value_parser;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::agent::table;
 use super::listing::{Listing, text, time};
 use crate::client::Client;
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{DIM, Line, PLAIN, Screen, write_stdout};
+use crate::view::table;
 
 const PAGE: usize = 100;
 const PREFIX: &str = "delivery-";

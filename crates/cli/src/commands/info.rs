@@ -4,12 +4,12 @@ use drover_bot::Bot;
 use drover_bot::manifest::{Approval, Effect, Origin, ToolManifest};
 use serde_json::json;
 
-use super::agent::table;
 use super::validate::{self, Args};
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BOLD, DIM, Line, PLAIN, write_stdout};
+use crate::view::table;
 
 const MAX_SUMMARY_CHARACTERS: usize = 70;
 

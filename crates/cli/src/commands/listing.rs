@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::agent::table;
 use crate::error::{CliError, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BOLD, Line, PLAIN, Screen, write_stdout};
+use crate::view::table;
 
 #[derive(clap::Args)]
 pub(super) struct Listing {

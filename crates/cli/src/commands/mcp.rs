@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, stderr, stdin};
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use drover_runner::{Attendant, Login, Logins, McpError, Offer, load_settings, su
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::browser::open_browser;
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
@@ -181,20 +181,6 @@ pub(super) async fn consent(login: &Login, no_browser: bool) -> Result<String, C
             Err(CliError::failed("the login was not finished in 10 minutes", "Try again."))
         }
     }
-}
-
-/// The address has been printed, so a failure loses nothing.
-pub(super) fn open_browser(url: &str) {
-    let has_display =
-        ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some());
-    let opener = match std::env::consts::OS {
-        "macos" => "open",
-        _ if has_display => "xdg-open",
-        _ => return,
-    };
-    let mut command = std::process::Command::new(opener);
-    let _ =
-        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }
 
 impl From<McpError> for CliError {

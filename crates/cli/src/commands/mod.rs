@@ -3,6 +3,7 @@
 mod account;
 mod acp;
 mod agent;
+mod amounts;
 mod approval;
 mod audit;
 mod automate;

@@ -7,12 +7,11 @@ use clap::ValueHint;
 use drover_workspace::{Applied, Changes, Checkout, Name, Removed, Worktree, Worktrees};
 use serde_json::{Value, json};
 
-use super::agent::table;
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
-use crate::view::{patch_lines, units};
+use crate::view::{patch_lines, table, units};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

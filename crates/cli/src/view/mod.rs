@@ -8,6 +8,7 @@ mod live;
 mod markdown;
 mod question;
 mod replay;
+mod table;
 mod transcript;
 pub(crate) mod units;
 mod verbatim;
@@ -22,4 +23,5 @@ pub(crate) use question::{
     FormPage, approval_rows, asked_about, decided, form_rows, trust_rows, trusted_items,
 };
 pub(crate) use replay::Replay;
+pub(crate) use table::table;
 pub(crate) use transcript::Transcript;

@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use drover_evals::bench::{Progress, REPORT, Record, Results, Score, Status};
 
-use crate::commands::agent::table;
 use crate::error::{CliError, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BAD, BOLD, DIM, Line, PLAIN, write_stdout};
-use crate::view::{Entry, units};
+use crate::view::{Entry, table, units};
 
 const BAR_WIDTH: usize = 28;
 const LANES_SHOWN: usize = 8;

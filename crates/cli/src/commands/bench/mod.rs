@@ -13,7 +13,7 @@ use drover_protocol::Limits;
 use drover_runner::Runner;
 
 use self::display::Display;
-use super::run::{dollars, milliseconds};
+use super::amounts::{dollars, milliseconds};
 use crate::client::Client;
 use crate::cloud::ServerArena;
 use crate::error::{CliError, Exit};

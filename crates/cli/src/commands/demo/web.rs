@@ -13,7 +13,7 @@ use drover_server::Demo;
 
 use super::review;
 use super::script::{self, Script};
-use crate::commands::mcp::open_browser;
+use crate::browser::open_browser;
 use crate::error::{CliError, Exit, delivered};
 use crate::reporter::Reporter;
 use crate::signals::Signals;

@@ -5,12 +5,11 @@ use std::time::Duration;
 use drover_evals::cases::{Case, CaseResult, Replies, Results, Summary, Verdict};
 use serde_json::json;
 
-use crate::commands::agent::table;
 use crate::error::{CliError, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
-use crate::view::units;
+use crate::view::{table, units};
 
 pub(super) struct Display {
     pub reporter: Reporter,

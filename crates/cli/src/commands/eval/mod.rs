@@ -11,7 +11,7 @@ use clap::{Parser, ValueHint, value_parser};
 use drover_evals::cases::{Artifacts, EvalError, Options, Replies, Suite};
 
 use self::display::Display;
-use super::run::milliseconds;
+use super::amounts::milliseconds;
 use crate::error::{CliError, Exit};
 use crate::reporter::Reporter;
 use crate::signals::Signals;

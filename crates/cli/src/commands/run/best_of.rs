@@ -11,13 +11,12 @@ use drover_workspace::Name;
 use tokio::sync::mpsc;
 
 use super::{Args, standings, worktree};
-use crate::commands::agent::table;
 use crate::driver::Driver;
 use crate::error::{CliError, Exit};
 use crate::output::{Format, Output};
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, DIM, Line, PLAIN};
-use crate::view::units;
+use crate::view::{table, units};
 
 const FRAME: Duration = Duration::from_millis(100);
 /// Each is a checkout, a sandbox and a bill.

@@ -16,7 +16,7 @@ use drover_protocol::{AgentId, Part};
 use drover_runner::{Runner, Target};
 use drover_store::{AgentRecord, RunStatus};
 
-pub(super) use self::args::{Args, dollars, milliseconds};
+pub(super) use self::args::Args;
 use self::conversation::Conversation;
 use crate::driver::{Driver, Told};
 use crate::error::{CliError, Exit};

@@ -7,13 +7,12 @@ use drover_runner::{Check, Standing};
 use serde_json::{Value, json};
 
 use super::worktree::show_how_to_apply;
-use crate::commands::agent::table;
 use crate::commands::worktree::{size, to_json};
 use crate::error::{CliError, Exit, delivered};
 use crate::output::json_line;
 use crate::reporter::Reporter;
 use crate::terminal::{ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, write_stdout};
-use crate::view::units;
+use crate::view::{table, units};
 
 /// Of a check that failed.
 const OUTPUT_LINES: usize = 6;
