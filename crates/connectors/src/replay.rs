@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::common::address::is_nested_repo;
 use crate::common::checks::is_our_check;
+use crate::common::signature;
 use crate::common::text::untagged;
-use crate::{Forge, ServiceError, bitbucket, gitea, github, gitlab, signature};
+use crate::{Forge, ServiceError, bitbucket, gitea, github, gitlab};
 
 /// GitHub's names stand for the like on every forge. Only GitHub tells the last three apart.
 pub const EVENTS: [&str; 7] = [

@@ -9,9 +9,9 @@ use drover_config::{Config, Secret};
 use http::{Method, StatusCode};
 use serde_json::Value;
 
+use super::http::{Http, Intent, Reply};
 use super::text::clip;
 use crate::ServiceError;
-use crate::http::{Http, Intent, Reply};
 
 /// What GitHub asks for after a secondary limit that names no time.
 const SECONDARY_PAUSE: Duration = Duration::from_mins(1);

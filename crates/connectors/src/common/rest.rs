@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::api::{Api, Request};
-use crate::http::{Intent, Reply};
+use super::http::{Intent, Reply};
 use crate::{Answer, Inquiry, ServiceError};
 
 /// A longer list is an error, since the part not seen might hold what is sought.

@@ -3,8 +3,8 @@
 use drover_config::{Config, ForgeSettings, GitCredential, Secret};
 
 use super::api::{Api, Dialect, Request, allowance_of};
+use super::http::Reply;
 use super::rest::Rest;
-use crate::http::Reply;
 use crate::{Identity, Refusal, ServiceError};
 
 pub(crate) struct Site {

@@ -5,7 +5,8 @@ use drover_config::Secret;
 use ring::digest::{SHA256, digest};
 use serde::de::IgnoredAny;
 
-use crate::{Envelope, Refusal, Webhook, signature};
+use super::signature;
+use crate::{Envelope, Refusal, Webhook};
 
 const LONGEST_HEADER: usize = 100;
 

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::wire::Id;
 use crate::ServiceError;
 use crate::common::api::Api;
-use crate::http::Intent;
+use crate::common::http::Intent;
 
 /// A token is handed out only with this long to live, which is enough for a large fetch or push.
 const MARGIN: SignedDuration = SignedDuration::from_mins(15);

@@ -6,10 +6,11 @@ use drover_config::Secret;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::{GitHub, app, is_repo};
+use super::{GitHub, app};
+use crate::common::address::is_repo;
 use crate::common::api::{Api, Request, allowance_of, reasons};
+use crate::common::http::{Intent, Reply};
 use crate::common::rest::Rest;
-use crate::http::{Intent, Reply};
 use crate::{Identity, ServiceError};
 
 /// Its paths begin below its repository, if it has one.

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::GitHub;
 use super::poll::Poller;
-use super::{GitHub, is_repo};
+use crate::common::address::is_repo;
 use crate::{Forge, ServiceError, Sink};
 
 /// After an outage, the next round comes no later than this.

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::wire::{Id, Item, Named, Post, Repository, Run, Status, User};
-use super::{SERVICE, is_repo, mark};
+use super::{SERVICE, mark};
+use crate::common::address::is_repo;
 use crate::common::checks::is_our_check;
 use crate::common::news::{Read, Source, needed, parse, reading, with_outcome};
 use crate::{Envelope, Reading};

@@ -10,9 +10,9 @@ use super::client::Client;
 use super::mark;
 use super::wire::Post;
 use crate::ServiceError;
+use crate::common::http::Intent;
 use crate::common::rest::Rest;
 use crate::common::text::{clip, tagged};
-use crate::http::Intent;
 
 const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {

@@ -11,13 +11,13 @@ use super::wire::{DiffRefs, Discussion, File, Item, Note, User};
 use super::{NAME, forge, position};
 use crate::common::address::encode;
 use crate::common::api::Request;
+use crate::common::http::Intent;
 use crate::common::mark;
 use crate::common::piecemeal::Conversation;
 use crate::common::posts::Post;
 use crate::common::rest::Rest;
 use crate::common::text::tagged;
 use crate::common::token::{Client, Site};
-use crate::http::Intent;
 use crate::{Remark, ServiceError, Write};
 
 const REQUEST_CHANGES: &str = "mutation($path: ID!, $iid: String!) {

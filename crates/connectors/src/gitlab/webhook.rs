@@ -5,9 +5,10 @@ use drover_config::Secret;
 use jiff::Timestamp;
 use ring::hmac;
 
+use crate::common::signature;
 use crate::common::webhook::{envelope, header};
 use crate::replay::Unsigned;
-use crate::{Envelope, Refusal, Webhook, signature};
+use crate::{Envelope, Refusal, Webhook};
 
 /// What the signing tokens that GitLab makes begin with.
 const SIGNING: &str = "whsec_";

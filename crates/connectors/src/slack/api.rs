@@ -10,7 +10,7 @@ use url::{Url, form_urlencoded};
 
 use super::message::text_at;
 use crate::ServiceError;
-use crate::http::{Http, Intent};
+use crate::common::http::{Http, Intent};
 
 const BAD_TOKEN: [&str; 6] = [
     "invalid_auth",

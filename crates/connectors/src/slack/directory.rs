@@ -14,7 +14,7 @@ use super::Slack;
 use super::api::{Arguments, Fault, optional};
 use super::message::{is_guest, text_at};
 use super::read::is_direct;
-use crate::http::Intent;
+use crate::common::http::Intent;
 use crate::{Channel, Chat, ServiceError};
 
 /// How long a member who was made a guest may still count as a member.

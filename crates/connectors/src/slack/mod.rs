@@ -26,7 +26,7 @@ use self::directory::Directory;
 pub use self::manifest::{Transport, manifest};
 pub use self::relay::{CHANNEL_READS, OPEN_READS, WRITES};
 pub use self::service::SERVICE;
-use crate::http::Http;
+use crate::common::http::Http;
 use crate::{
     Answer, Arrival, Background, Channel, Chat, ChatMessage, Connector, Envelope, Inquiry, Needs,
     Press, Reading, Refusal, Service, ServiceError, Sink, Webhook, Write,

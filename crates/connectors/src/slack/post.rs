@@ -10,7 +10,7 @@ use super::history::Span;
 use super::message::{Message, items, mark, permalink, text_at};
 use super::mrkdwn::from_markdown;
 use super::split::split;
-use crate::http::Intent;
+use crate::common::http::Intent;
 use crate::{Press, ServiceError, Write};
 
 pub(super) const ALLOW: &str = "drover_allow";

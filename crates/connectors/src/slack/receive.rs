@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::message::text_at;
-use crate::{Arrival, Envelope, Refusal, Webhook, signature};
+use crate::common::signature;
+use crate::{Arrival, Envelope, Refusal, Webhook};
 
 /// Slack signs each retry anew, so an older signature is a replay.
 const WINDOW_SECONDS: u64 = 5 * 60;

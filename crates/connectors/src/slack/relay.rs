@@ -8,7 +8,7 @@ use super::api::Fault;
 use super::history::Span;
 use super::message::{mark, text_at};
 use super::post::{SKEW, label_of, metadata};
-use crate::http::Intent;
+use crate::common::http::Intent;
 use crate::{Answer, Inquiry, ServiceError, Write};
 
 /// The methods that concern no channel.

@@ -17,7 +17,7 @@ use super::Slack;
 use super::api::Arguments;
 use super::message::text_at;
 use super::receive::envelope;
-use crate::http::Intent;
+use crate::common::http::Intent;
 use crate::{ServiceError, Sink};
 
 /// After this much silence we ping, and after twice as much the line counts as dead.

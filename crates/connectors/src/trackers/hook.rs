@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::{filled, text};
 use crate::common::address::is_name;
+use crate::common::signature;
 use crate::common::webhook::header;
-use crate::{Envelope, EventKind, Filter, Refusal, Webhook, signature};
+use crate::{Envelope, EventKind, Filter, Refusal, Webhook};
 
 const LONGEST_NAME: usize = 100;
 

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::items;
 use crate::ServiceError;
 use crate::common::api::{Api, Dialect, Request};
+use crate::common::http::Reply;
 use crate::common::rest::{MOST_PAGES, Rest, too_long};
-use crate::http::Reply;
 
 /// The headers that say who asks, from the table's account and the token.
 pub(super) type Login = fn(&str, &str) -> Vec<(&'static str, Secret)>;

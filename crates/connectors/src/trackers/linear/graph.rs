@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::ServiceError;
 use crate::common::api::Request;
+use crate::common::http::Intent;
 use crate::common::rest::{MOST_PAGES, Rest, too_long};
 use crate::common::text::clip;
-use crate::http::Intent;
 use crate::trackers::link::{Link, help};
 use crate::trackers::{filled, items, text};
 
