@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::cloud_agent;
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen};
 use crate::view::{Entry, Layout, Replay, table, units};
 
 const TASK_WIDTH: usize = 48;
@@ -100,7 +100,7 @@ impl Log {
         let agents = self.store.agents(workspace.as_deref(), limit).await?;
         if json {
             let agents = agents.iter().map(|agent| self.to_json(agent)).collect();
-            return delivered(write_stdout(&json_line(&agents)));
+            return print_json(&agents);
         }
         if agents.is_empty() {
             let has_cluster = Config::load(&self.home).is_ok_and(|it| it.cluster().is_some());
@@ -136,7 +136,7 @@ impl Log {
         let agent = self.find(id).await?;
         let mut object = self.to_json(&agent);
         object["events"] = json!(self.store.events(&agent.id, 0, u32::MAX).await?);
-        delivered(write_stdout(&json_line(&object)))
+        print_json(&object)
     }
 
     async fn show(&self, id: &str, full: bool) -> Result<(), CliError> {

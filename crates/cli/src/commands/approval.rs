@@ -4,9 +4,9 @@ use drover_protocol::ApprovalId;
 
 use crate::client::Client;
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, DIM, Line, Screen, write_stdout};
+use crate::terminal::{ACCENT, DIM, Line, Screen};
 use crate::view::{approval_rows, decided, units};
 
 #[derive(clap::Subcommand)]
@@ -35,7 +35,7 @@ pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
     match command {
         Command::List { json: true } => {
             let open = client.get(client.url(&["v1", "approvals"], &[])).await?;
-            delivered(write_stdout(&json_line(&open["items"])))?;
+            print_json(&open["items"])?;
         }
         Command::List { json: false } => list(&client).await?,
         Command::Allow { id } => answer(&client, &id, true).await?,

@@ -14,11 +14,11 @@ use serde_json::json;
 use super::amounts::dollars;
 use super::listing::time;
 use crate::client::Client;
-use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::error::{CliError, Exit};
+use crate::output::print_json;
 use crate::reporter::Reporter;
 use crate::signals::Signals;
-use crate::terminal::{BAD, CAUTION, GOOD, Line, PLAIN, write_stdout};
+use crate::terminal::{BAD, CAUTION, GOOD, Line, PLAIN};
 use crate::view::units;
 
 const USUAL_DOLLARS: f64 = 10.0;
@@ -118,7 +118,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     let (is_whole, spent) = (results.len() == episodes.len(), backtest.spend.cost_usd);
     if args.json {
         let all = json!({"bot": name, "summary": tally, "spentUsd": spent, "results": results});
-        delivered(write_stdout(&json_line(&all)))?;
+        print_json(&all)?;
     } else if episodes.is_empty() {
         reporter.note(format!("The server has no deliveries for {name} from that time."));
     } else {

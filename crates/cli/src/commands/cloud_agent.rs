@@ -5,9 +5,9 @@ use serde_json::json;
 use super::listing::text;
 use crate::client::Client;
 use crate::error::{CliError, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{ACCENT, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen};
 use crate::view::{Entry, Layout, Replay, table, units};
 
 const TASK_WIDTH: usize = 60;
@@ -16,7 +16,7 @@ pub(super) async fn list(limit: u32, json: bool) -> Result<(), CliError> {
     let client = Client::from_env()?;
     let agents = client.agents(limit as usize).await?;
     if json {
-        return delivered(write_stdout(&json_line(&json!(agents))));
+        return print_json(&json!(agents));
     }
     if agents.is_empty() {
         Reporter::new(false).note("No agents yet. Start one with `drover run --cloud`.");
@@ -45,7 +45,7 @@ pub(super) async fn show(typed: &str, full: bool, json: bool) -> Result<(), CliE
     let (mut agent, events) = (client.agent(&id).await?, client.events(&id).await?);
     if json {
         agent["events"] = json!(events);
-        return delivered(write_stdout(&json_line(&agent)));
+        return print_json(&agent);
     }
     let (mut screen, mut layout, mut replay) =
         (Screen::stdout(), Layout::new(full), Replay::default());

@@ -11,8 +11,8 @@ use serde_json::json;
 use crate::client::Client;
 use crate::cloud::{Preview, Route, Wish};
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
-use crate::terminal::{BAD, BOLD, CAUTION, GOOD, Line, PLAIN, Screen, write_stdout};
+use crate::output::print_json;
+use crate::terminal::{BAD, BOLD, CAUTION, GOOD, Line, PLAIN, Screen};
 use crate::view::{Entry, Layout, units};
 
 const LABEL_WIDTH: usize = 12;
@@ -68,7 +68,7 @@ pub(super) async fn execute(
     if json {
         let mut object = json!(comparison);
         object["ok"] = is_ready.into();
-        delivered(write_stdout(&json_line(&object)))?;
+        print_json(&object)?;
     } else {
         let mut screen = Screen::stdout();
         let lines = comparison.lines(&screen);

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::listing::{Listing, text, time};
 use crate::client::Client;
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{DIM, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{DIM, Line, PLAIN, Screen};
 use crate::view::table;
 
 const PAGE: usize = 100;
@@ -87,7 +87,7 @@ pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
         }
         Command::Show { id, json } => {
             let delivery = client.get(client.url(&["v1", "deliveries", &whole(&id)], &[])).await?;
-            if json { delivered(write_stdout(&json_line(&delivery)))? } else { show(&delivery)? }
+            if json { print_json(&delivery)? } else { show(&delivery)? }
         }
         Command::Redeliver { id, bot } => {
             let url = client.url(&["v1", "deliveries", &whole(&id), "redeliver"], &[]);

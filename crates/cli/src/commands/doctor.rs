@@ -8,8 +8,8 @@ use drover_protocol::{RunMode, SandboxLevel};
 use drover_runner::{Checkup, Readiness};
 
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
-use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
+use crate::output::print_json;
+use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen};
 use crate::view::{Entry, Layout, units};
 
 const LABEL_WIDTH: usize = 10;
@@ -43,7 +43,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         let object = serde_json::to_value(&checkup);
         let mut object = object.map_err(|error| CliError::io("write JSON", &error.into()))?;
         object["ok"] = is_ready.into();
-        delivered(write_stdout(&json_line(&object)))?;
+        print_json(&object)?;
     } else {
         let mut screen = Screen::stdout();
         let width = if screen.is_rich() { screen.size().0 } else { usize::MAX };

@@ -5,7 +5,7 @@ use drover_connectors::github::setup::{self, Diagnosis, Level};
 use serde_json::json;
 
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::terminal::{BAD, CAUTION, GOOD, Line, Screen, write_stdout};
 use crate::view::{Entry, Layout, units};
 
@@ -49,7 +49,7 @@ async fn set_up(args: SetupArgs) -> Result<Exit, CliError> {
     let is_ready = has_credential && count(&found, Level::Problem) == 0;
     if args.json {
         let object = json!({"ok": is_ready, "registrationUrl": registration, "checks": found});
-        delivered(write_stdout(&json_line(&object)))?;
+        print_json(&object)?;
     } else if has_credential {
         report(&config, &found)?;
     } else {

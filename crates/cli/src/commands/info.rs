@@ -5,10 +5,10 @@ use drover_bot::manifest::{Approval, Effect, Origin, ToolManifest};
 use serde_json::json;
 
 use super::validate::{self, Args};
-use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::error::{CliError, Exit};
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BOLD, DIM, Line, PLAIN, write_stdout};
+use crate::terminal::{ACCENT, BOLD, DIM, Line, PLAIN};
 use crate::view::table;
 
 const MAX_SUMMARY_CHARACTERS: usize = 70;
@@ -27,7 +27,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         all["instructions"] = json!(bot.instructions);
         all["settings"] = bot.fields().into();
         all["extraTools"] = json!(bot.tools());
-        delivered(write_stdout(&json_line(&all)))?;
+        print_json(&all)?;
     } else {
         reporter.result([facts(bot), parts(bot)].concat())?;
     }

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use crate::error::{CliError, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BOLD, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{ACCENT, BOLD, Line, PLAIN, Screen};
 use crate::view::table;
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ impl Listing {
         row: impl Fn(&Value) -> [String; COLUMNS],
     ) -> Result<(), CliError> {
         if self.json {
-            return delivered(write_stdout(&json_line(items)));
+            return print_json(items);
         }
         let mut rows = vec![titles.map(|title| Line::of(BOLD, title))];
         for cells in items.as_array().into_iter().flatten().map(row) {

@@ -15,9 +15,9 @@ use super::worktree::applied_lines;
 use crate::client::Client;
 use crate::cloud::how_to_reach;
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{Screen, write_stdout};
+use crate::terminal::Screen;
 use crate::view::{Entry, units};
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     runner.close().await;
     let pulled = pulled?;
     if args.json {
-        delivered(write_stdout(&json_line(&to_json(&pulled))))?;
+        print_json(&to_json(&pulled))?;
     } else if let Some(applied) = &pulled.applied {
         delivered(Screen::stdout().print(applied_lines(applied)))?;
     }

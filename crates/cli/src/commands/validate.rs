@@ -7,10 +7,10 @@ use drover_bot::{Bot, Examined, Hosts, Problem, Problems};
 use drover_config::Config;
 use serde_json::{Value, json};
 
-use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::error::{CliError, Exit};
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, write_stdout};
+use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN};
 
 /// They are about this machine's settings, and the bot may be meant for another's.
 const OF_THE_MACHINE: [&str; 2] = ["model", "environment"];
@@ -78,7 +78,7 @@ pub(super) fn report(
             [errors, warnings].map(|it| it.iter().map(to_json).collect::<Value>());
         let ok = errors.is_empty();
         let all = json!({"ok": ok, "name": bot.name, "errors": of_errors, "warnings": warnings});
-        delivered(write_stdout(&json_line(&all)))?;
+        print_json(&all)?;
     } else {
         let mut lines: Vec<_> = errors.iter().flat_map(|it| show(it, true)).collect();
         lines.extend(warnings.iter().flat_map(|it| show(it, false)));

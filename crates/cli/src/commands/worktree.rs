@@ -8,9 +8,9 @@ use drover_workspace::{Applied, Changes, Checkout, Name, Removed, Worktree, Work
 use serde_json::{Value, json};
 
 use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen};
 use crate::view::{patch_lines, table, units};
 
 #[derive(clap::Args)]
@@ -96,7 +96,7 @@ impl Shelf {
                 object["status"] = json!(status);
                 object
             });
-            return delivered(write_stdout(&json_line(&objects.collect())));
+            return print_json(&objects.collect());
         }
         if listed.is_empty() {
             self.reporter.note("No worktrees here. Start one with `drover run --worktree`.");

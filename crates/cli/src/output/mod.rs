@@ -113,6 +113,10 @@ impl Output {
     }
 }
 
+pub(crate) fn print_json(value: &Value) -> Result<(), CliError> {
+    delivered(write_stdout(&json_line(value)))
+}
+
 /// JSON on one line. Beyond what JSON requires, it escapes whatever a terminal would obey or a
 /// reader would take for the end of the line.
 pub(crate) fn json_line(value: &Value) -> String {

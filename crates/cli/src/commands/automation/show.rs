@@ -8,9 +8,9 @@ use super::{Recent, url};
 use crate::client::Client;
 use crate::commands::listing::{Listing, text, time};
 use crate::error::{CliError, delivered};
-use crate::output::json_line;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{BOLD, DIM, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{BOLD, DIM, Line, PLAIN, Screen};
 use crate::view::patch_lines;
 
 pub(super) async fn list(client: &Client, listing: &Listing) -> Result<(), CliError> {
@@ -24,7 +24,7 @@ pub(super) async fn list(client: &Client, listing: &Listing) -> Result<(), CliEr
 
 pub(super) fn one(automation: &Value, json: bool) -> Result<(), CliError> {
     if json {
-        return delivered(write_stdout(&json_line(automation)));
+        return print_json(automation);
     }
     let [name, scope, runs_as] = ["name", "scope", "runsAs"].map(|field| text(&automation[field]));
     let summary = format!("  revision {}, {}, {scope}", automation["revision"], state(automation));

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use drover_evals::bench::{Progress, REPORT, Record, Results, Score, Status};
 
-use crate::error::{CliError, delivered};
-use crate::output::json_line;
+use crate::error::CliError;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BAD, BOLD, DIM, Line, PLAIN, write_stdout};
+use crate::terminal::{ACCENT, BAD, BOLD, DIM, Line, PLAIN};
 use crate::view::{Entry, table, units};
 
 const BAR_WIDTH: usize = 28;
@@ -117,7 +117,7 @@ impl Display {
         json: bool,
     ) -> Result<(), CliError> {
         if json {
-            delivered(write_stdout(&json_line(&results.to_json())))?;
+            print_json(&results.to_json())?;
         } else {
             let titles =
                 ["MODEL", "PASS RATE", "95% INTERVAL", "PASSED", "ERRORS", "COST", "MEDIAN TIME"];

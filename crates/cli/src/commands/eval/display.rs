@@ -5,10 +5,10 @@ use std::time::Duration;
 use drover_evals::cases::{Case, CaseResult, Replies, Results, Summary, Verdict};
 use serde_json::json;
 
-use crate::error::{CliError, delivered};
-use crate::output::json_line;
+use crate::error::CliError;
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen, write_stdout};
+use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN, Screen};
 use crate::view::{table, units};
 
 pub(super) struct Display {
@@ -20,7 +20,7 @@ pub(super) struct Display {
 impl Display {
     pub(super) fn list(&mut self, cases: &[Case]) -> Result<(), CliError> {
         if self.json {
-            return delivered(write_stdout(&json_line(&json!(cases))));
+            return print_json(&json!(cases));
         }
         let row = |case: &Case| {
             let description = case.description.as_deref().unwrap_or_default();
@@ -57,7 +57,7 @@ impl Display {
         results.printed.iter().for_each(|line| self.reporter.note(line));
         results.errors.iter().for_each(|error| self.reporter.warn(error));
         if self.json {
-            return delivered(write_stdout(&json_line(&json!(results))));
+            return print_json(&json!(results));
         }
         let Summary { ok, passed, scored, skipped, failed, unfinished, spend, .. } =
             results.summary;

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::worktree::show_how_to_apply;
 use crate::commands::worktree::{size, to_json};
-use crate::error::{CliError, Exit, delivered};
-use crate::output::json_line;
+use crate::error::{CliError, Exit};
+use crate::output::print_json;
 use crate::reporter::Reporter;
-use crate::terminal::{ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, write_stdout};
+use crate::terminal::{ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN};
 use crate::view::{table, units};
 
 /// Of a check that failed.
@@ -61,7 +61,7 @@ pub(super) fn print(standings: &[Standing], exit: Exit, took: Duration) -> Resul
         "cost_usd": spend.cost_usd,
         "candidates": standings.iter().map(object).collect::<Value>(),
     });
-    delivered(write_stdout(&json_line(&result)))
+    print_json(&result)
 }
 
 fn row(standing: &Standing) -> [Line; 8] {
