@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::checks::Check;
 use super::wire::Item;
 use super::{Bitbucket, NAME};
-use crate::common::rest::{Rest, data, method_named};
+use crate::common::relay::{method_named, relayed, segments, untraceable};
+use crate::common::rest::{Rest, data};
 use crate::common::text::{clip, tagged_without_html, untagged};
 use crate::common::token::Client;
 use crate::common::{mark, piecemeal};
@@ -72,9 +73,7 @@ pub(super) async fn find(
             let tagged = items.iter().filter(|item| item.body().tag == Some(write.tag));
             Ok(tagged.min_by_key(|item| item.id).map(|item| opened(repo, item)))
         }
-        Effect::Request { method, path, .. } => Err(ServiceError::rejected(format!(
-            "Bitbucket does not tell of a past {method} {path}"
-        ))),
+        Effect::Request { method, path, .. } => Err(untraceable("Bitbucket", method, path)),
         _ => Ok(None),
     }
 }
@@ -93,7 +92,7 @@ async fn relay(
     tag: &str,
 ) -> Result<Landed, ServiceError> {
     let method = method_named(method)?;
-    let parts: Vec<_> = path.split('?').next().unwrap_or(path).split('/').skip(1).collect();
+    let parts = segments(path);
     let is_comment = matches!(parts[..], ["pullrequests", _, "comments", ..]);
     // With a person's token, only the tag tells our own words from theirs.
     if let (true, Some(Value::String(text))) = (is_comment, body.pointer_mut("/content/raw")) {
@@ -101,13 +100,6 @@ async fn relay(
     }
     let is_new = method == Method::POST;
     let reply = data(&client.change(method, path, Some(body).filter(|it| !it.is_null())).await?);
-    let id = reply["id"].as_u64();
-    Ok(Landed {
-        id: id.map(|id| id.to_string()).unwrap_or_default(),
-        url: reply["links"]["html"]["href"].as_str().map(str::to_owned),
-        marks: Vec::from_iter(
-            id.filter(|_| is_comment && is_new).map(|it| mark::of(NAME, "comment", it)),
-        ),
-        reply: Some(reply),
-    })
+    let made = reply["id"].as_u64().filter(|_| is_comment && is_new);
+    Ok(relayed(reply, "/links/html/href", made.map(|id| mark::of(NAME, "comment", id))))
 }

@@ -11,6 +11,7 @@ pub(crate) mod mark;
 pub(crate) mod news;
 pub(crate) mod piecemeal;
 pub(crate) mod posts;
+pub(crate) mod relay;
 pub(crate) mod rest;
 pub(crate) mod signature;
 pub(crate) mod text;

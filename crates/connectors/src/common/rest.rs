@@ -167,9 +167,3 @@ fn page_of<T: DeserializeOwned>(
     })?;
     Ok((items, linked.or_else(|| body["next"].as_str().map(str::to_owned))))
 }
-
-/// As a bot's code has written it.
-pub(crate) fn method_named(name: &str) -> Result<Method, ServiceError> {
-    Method::from_bytes(name.as_bytes())
-        .map_err(|_| ServiceError::rejected(format!("{name:?} is not an HTTP method")))
-}

@@ -11,7 +11,8 @@ use super::repo::Repo;
 use super::reviews::Review;
 use crate::common::address::number;
 use crate::common::mark;
-use crate::common::rest::{Rest, data, method_named};
+use crate::common::relay::{method_named, relayed, segments, untraceable};
+use crate::common::rest::{Rest, data};
 use crate::common::text::{tagged, untagged};
 use crate::{ServiceError, Write};
 
@@ -73,9 +74,7 @@ impl Repo<'_> {
             Effect::Check { commit, name, state, summary, url, .. } => {
                 self.find_status(commit, &status_of(name, *state, summary, url)).await
             }
-            Effect::Request { method, path, .. } => Err(ServiceError::rejected(format!(
-                "Gitea does not tell of a past {method} {path}"
-            ))),
+            Effect::Request { method, path, .. } => Err(untraceable("Gitea", method, path)),
             _ => Ok(None),
         }
     }
@@ -89,7 +88,7 @@ impl Repo<'_> {
         tag: &str,
     ) -> Result<Landed, ServiceError> {
         let method = method_named(method)?;
-        let parts: Vec<_> = path.split('?').next().unwrap_or(path).split('/').skip(1).collect();
+        let parts = segments(path);
         // The token's account may be a person's, and only the tag tells our words from theirs.
         if let (["issues" | "pulls", ..], Some(Value::String(text))) =
             (&parts[..], body.get_mut("body"))
@@ -106,11 +105,6 @@ impl Repo<'_> {
             ["contents", ..] => reply["commit"]["sha"].as_str().map(mark::commit),
             _ => None,
         };
-        Ok(Landed {
-            id: id.map(|id| id.to_string()).unwrap_or_default(),
-            url: reply["html_url"].as_str().map(str::to_owned),
-            marks: mark.into_iter().collect(),
-            reply: Some(reply),
-        })
+        Ok(relayed(reply, "/html_url", mark))
     }
 }

@@ -8,6 +8,7 @@ use super::pulls::{self, Proposal};
 use super::relay;
 use super::reviews::{Conversation, Review};
 use crate::common::address::number;
+use crate::common::relay::untraceable;
 use crate::{ServiceError, Write};
 
 pub(super) async fn perform(client: &Client<'_>, write: Write<'_>) -> Result<Landed, ServiceError> {
@@ -72,9 +73,7 @@ pub(super) async fn find(
         Effect::Check { commit, name, key, state, summary, url, .. } => {
             Check { commit, name, key, state: *state, summary, url }.find(client).await
         }
-        Effect::Request { method, path, .. } => {
-            Err(ServiceError::rejected(format!("GitHub does not tell of a past {method} {path}")))
-        }
+        Effect::Request { method, path, .. } => Err(untraceable("GitHub", method, path)),
         Effect::Message { .. }
         | Effect::Question { .. }
         | Effect::Push { .. }

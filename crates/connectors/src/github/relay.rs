@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::client::Client;
 use super::mark;
 use crate::ServiceError;
-use crate::common::rest::{Rest, data, method_named};
+use crate::common::relay::{method_named, relayed, segments};
+use crate::common::rest::{Rest, data};
 use crate::common::text::{tagged, untagged};
 
 /// `path` begins below the repository.
@@ -19,7 +20,7 @@ pub(super) async fn write(
     tag: &str,
 ) -> Result<Landed, ServiceError> {
     let method = method_named(method)?;
-    let parts: Vec<_> = path.split('/').skip(1).collect();
+    let parts = segments(path);
     let mut body = body.clone();
     // With a personal token, only the tag tells our own words from the person's.
     if let (["issues" | "pulls", ..], Some(Value::String(text))) =
@@ -47,6 +48,5 @@ pub(super) async fn write(
         _ => &Value::Null,
     };
     marks.extend(commit.as_str().map(mark::commit));
-    let (id, url) = (id.map(|id| id.to_string()), reply["html_url"].as_str().map(str::to_owned));
-    Ok(Landed { id: id.unwrap_or_default(), url, marks, reply: Some(reply) })
+    Ok(relayed(reply, "/html_url", marks))
 }

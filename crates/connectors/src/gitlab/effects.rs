@@ -9,7 +9,8 @@ use super::quick_actions::defused;
 use super::wire::{Item, Project};
 use super::{GitLab, NAME, forge};
 use crate::common::api::{optional, status_in};
-use crate::common::rest::{Rest, data, method_named};
+use crate::common::relay::{method_named, relayed, segments, untraceable};
+use crate::common::rest::{Rest, data};
 use crate::common::text::{clip, tagged, untagged};
 use crate::common::token::Client;
 use crate::common::{mark, piecemeal};
@@ -76,9 +77,7 @@ pub(super) async fn find(
         Effect::Check { commit, name, state, summary, url, .. } => {
             Check { commit, name, state: *state, summary, url }.find(&project).await
         }
-        Effect::Request { method, path, .. } => {
-            Err(ServiceError::rejected(format!("GitLab does not tell of a past {method} {path}")))
-        }
+        Effect::Request { method, path, .. } => Err(untraceable("GitLab", method, path)),
         _ => Ok(None),
     }
 }
@@ -97,7 +96,7 @@ async fn relay(
     tag: &str,
 ) -> Result<Landed, ServiceError> {
     let method = method_named(method)?;
-    let parts: Vec<_> = path.split('?').next().unwrap_or(path).split('/').skip(1).collect();
+    let parts = segments(path);
     for field in ["body", "note", "description"] {
         let Some(Value::String(text)) = body.get_mut(field) else { continue };
         *text = defused(text);
@@ -116,10 +115,5 @@ async fn relay(
         ["repository", "commits", ..] => reply["id"].as_str().map(mark::commit),
         _ => None,
     };
-    Ok(Landed {
-        id: reply["id"].as_u64().map(|id| id.to_string()).unwrap_or_default(),
-        url: reply["web_url"].as_str().map(str::to_owned),
-        marks: mark.into_iter().collect(),
-        reply: Some(reply),
-    })
+    Ok(relayed(reply, "/web_url", mark))
 }

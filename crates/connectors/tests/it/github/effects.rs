@@ -54,6 +54,19 @@ async fn every_effect_of_a_token_is_found_after_its_reply_was_lost() {
 }
 
 #[tokio::test]
+async fn a_comment_that_code_has_worded_is_known_again_though_its_path_has_a_query() {
+    let request = Effect::Request {
+        service: "github".into(),
+        place: REPO.into(),
+        method: "POST".into(),
+        path: "/issues/1/comments?per_page=1".into(),
+        body: serde_json::json!({"body": "Hello"}),
+    };
+    let landed = Scene::with_token().perform(&request, "fx-1").await.unwrap();
+    assert_eq!(landed.marks, [format!("github:comment:{}", landed.id)]);
+}
+
+#[tokio::test]
 async fn every_effect_of_an_app_is_found_after_its_reply_was_lost() {
     let scene = Scene::with_app();
     make_every_effect(&scene).await;
