@@ -2,7 +2,7 @@
 
 use crate::Filter::{Authors, Base, Branches, Paths, Text};
 use crate::common::catalogue::{
-    check_completed, draft_opened, pr_comment, pr_merged, pr_opened, pr_pushed, push,
+    TOOLS, check_completed, draft_opened, pr_comment, pr_merged, pr_opened, pr_pushed, push,
     review_comment, review_submitted,
 };
 use crate::{EventKind, Service, ServiceKind};
@@ -10,14 +10,7 @@ use crate::{EventKind, Service, ServiceKind};
 pub(crate) const SERVICE: Service = Service {
     name: super::NAME,
     kind: ServiceKind::Forge,
-    tools: &[
-        "comment_on_pr",
-        "review_pr",
-        "request_reviewers",
-        "create_pr",
-        "push_to_pr",
-        "read_pr",
-    ],
+    tools: TOOLS,
     events: &[
         of_pull_request("bitbucket.draft_opened", draft_opened()),
         of_pull_request("bitbucket.pr_opened", pr_opened()),

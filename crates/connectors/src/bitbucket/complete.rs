@@ -11,7 +11,7 @@ use super::{Bitbucket, NAME};
 use crate::common::address::{encode, number};
 use crate::common::api::{optional, waiting_for_token};
 use crate::common::mark;
-use crate::common::news::{self, BEFORE, DEFAULT_BRANCH, Source, is, is_no_commit};
+use crate::common::news::{self, DEFAULT_BRANCH, Source, is, pushed_range};
 use crate::common::rest::Rest;
 use crate::{Identity, Needs, ServiceError};
 
@@ -159,12 +159,10 @@ async fn paths(
     struct File {
         path: String,
     }
-    let before = activity.facts.get(BEFORE).filter(|before| !is_no_commit(before));
-    let base = before.or(activity.facts.get(DEFAULT_BRANCH));
-    let path = match (&activity.pull_request, &activity.commit, base) {
-        (Some(pull), ..) => repository.located(pull.number, "diffstat").await?,
+    let path = match (&activity.pull_request, pushed_range(activity)) {
+        (Some(pull), _) => repository.located(pull.number, "diffstat").await?,
         // The order is the opposite of git's.
-        (None, Some(head), Some(base)) => format!("/diffstat/{}..{}", encode(head), encode(base)),
+        (None, Some((base, head))) => format!("/diffstat/{}..{}", encode(head), encode(base)),
         _ => return Ok(Vec::new()),
     };
     let changes: Vec<Change> = values(&repository.client, &path).await?;

@@ -1,9 +1,22 @@
-//! The events of forges. Each has one name, and the same filters, on every forge that has it.
+//! The events and tools of forges. An event has one name, and the same filters, on every forge
+//! that has it.
 
 use crate::Filter::{Authors, Base, Branches, Labels, Paths, Text};
 use crate::{EventKind, Filter};
 
 type Facts = &'static [(&'static str, &'static [&'static str])];
+
+pub(crate) const TOOLS: &[&str] =
+    &["comment_on_pr", "review_pr", "request_reviewers", "create_pr", "push_to_pr", "read_pr"];
+pub(crate) const TOOLS_WITH_DISMISSAL: &[&str] = &[
+    "comment_on_pr",
+    "review_pr",
+    "dismiss_review",
+    "request_reviewers",
+    "create_pr",
+    "push_to_pr",
+    "read_pr",
+];
 
 pub(crate) const OF_PULL_REQUEST: &[Filter] = &[Paths, Base, Branches, Authors, Labels, Text];
 const OF_ISSUE: &[Filter] = &[Authors, Labels, Text];

@@ -17,3 +17,4 @@ pub(crate) mod signature;
 pub(crate) mod text;
 pub(crate) mod token;
 pub(crate) mod webhook;
+pub(crate) mod writes;

@@ -9,7 +9,7 @@ use super::mark;
 use crate::{Envelope, Reading};
 
 /// Facts that are noted for [`crate::Connector::complete`].
-pub(crate) const BEFORE: &str = "before";
+const BEFORE: &str = "before";
 pub(crate) const DEFAULT_BRANCH: &str = "default_branch";
 
 /// The error is the reason to ignore the delivery.
@@ -121,7 +121,7 @@ pub(crate) fn needed<T>(part: &Option<T>) -> Result<&T, String> {
 }
 
 /// Git's name for the far end of a branch that is made or deleted.
-pub(crate) fn is_no_commit(id: &str) -> bool {
+fn is_no_commit(id: &str) -> bool {
     id.bytes().all(|digit| digit == b'0')
 }
 
@@ -144,6 +144,14 @@ pub(crate) fn is(activity: &Activity, kind: &str) -> bool {
 /// A pull request from the default branch into a release's does not make that branch its own.
 pub(crate) fn is_on_default_branch(activity: &Activity) -> bool {
     activity.branch.is_some() && activity.branch.as_ref() == activity.facts.get(DEFAULT_BRANCH)
+}
+
+/// The base and the head between which a push has changed files. A new branch's base is the
+/// default branch.
+pub(crate) fn pushed_range(activity: &Activity) -> Option<(&str, &str)> {
+    let before = activity.facts.get(BEFORE).filter(|before| !is_no_commit(before));
+    let base = before.or(activity.facts.get(DEFAULT_BRANCH))?;
+    Some((base, activity.commit.as_deref()?))
 }
 
 /// Adds the pull request as it stands now. A push to its branch is news of it, not of the branch.

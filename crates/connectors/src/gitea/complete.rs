@@ -15,8 +15,7 @@ use crate::common::address::{encode, number};
 use crate::common::api::{optional, waiting_for_token};
 use crate::common::mark;
 use crate::common::news::{
-    BEFORE, DEFAULT_BRANCH, add_pull_request, is, is_no_commit, is_on_default_branch, topic,
-    with_outcome,
+    DEFAULT_BRANCH, add_pull_request, is, is_on_default_branch, pushed_range, topic, with_outcome,
 };
 use crate::common::rest::Rest;
 use crate::{Needs, ServiceError};
@@ -248,12 +247,7 @@ impl Repo<'_> {
         if let Some(pull) = &activity.pull_request {
             return self.client.list(&format!("/pulls/{}/files", pull.number)).await;
         }
-        let before = activity.facts.get(BEFORE).filter(|before| !is_no_commit(before));
-        let (Some(base), Some(head)) =
-            (before.or(activity.facts.get(DEFAULT_BRANCH)), &activity.commit)
-        else {
-            return Ok(Vec::new());
-        };
+        let Some((base, head)) = pushed_range(activity) else { return Ok(Vec::new()) };
         let path = format!("/compare/{}...{}", encode(base), encode(head));
         let Comparison { commits } = self.client.get(&path).await?;
         Ok(commits.into_iter().flatten().filter_map(|commit| commit.files).flatten().collect())

@@ -6,14 +6,13 @@ use serde_json::Value;
 
 use super::SERVICE;
 use super::checks::status_of;
-use super::pulls::Proposal;
 use super::repo::Repo;
-use super::reviews::Review;
 use crate::common::address::number;
 use crate::common::mark;
 use crate::common::relay::{method_named, relayed, segments, untraceable};
 use crate::common::rest::{Rest, data};
 use crate::common::text::{tagged, untagged};
+use crate::common::writes::{Proposal, Review};
 use crate::{ServiceError, Write};
 
 impl Repo<'_> {

@@ -21,7 +21,7 @@ use self::repo::Repo;
 use self::wire::User;
 use crate::common::address::is_repo;
 use crate::common::api::{Dialect, waiting_for_token};
-use crate::common::catalogue::events;
+use crate::common::catalogue::{TOOLS_WITH_DISMISSAL, events};
 use crate::common::news::reading;
 use crate::common::rest::Rest;
 use crate::common::token::Site;
@@ -34,15 +34,7 @@ use crate::{
 pub(crate) const SERVICE: Service = Service {
     name: "gitea",
     kind: ServiceKind::Forge,
-    tools: &[
-        "comment_on_pr",
-        "review_pr",
-        "dismiss_review",
-        "request_reviewers",
-        "create_pr",
-        "push_to_pr",
-        "read_pr",
-    ],
+    tools: TOOLS_WITH_DISMISSAL,
     events: events!("gitea":
         draft_opened, pr_opened, pr_pushed, pr_merged, push, pr_comment, pr_label, issue_label,
         check_completed, issue_comment, review_comment, review_submitted, workflow_completed,

@@ -17,18 +17,11 @@ use crate::common::api::optional;
 use crate::common::mark;
 use crate::common::rest::Rest;
 use crate::common::text::{clip, tagged};
+use crate::common::writes::Proposal;
 
 const LONGEST_TITLE: usize = 255;
 /// By which Gitea's clock may differ from ours.
 const DRIFT: Duration = Duration::from_hours(24);
-
-pub(super) struct Proposal<'a> {
-    pub head: &'a str,
-    pub base: Option<&'a str>,
-    pub title: &'a str,
-    pub body: &'a str,
-    pub draft: bool,
-}
 
 impl Repo<'_> {
     pub(super) async fn pull(&self, number: u64) -> Result<Item, ServiceError> {

@@ -11,13 +11,7 @@ use crate::ServiceError;
 use crate::common::mark;
 use crate::common::rest::Rest;
 use crate::common::text::{clip, tagged};
-
-pub(super) struct Review<'a> {
-    pub commit: &'a str,
-    pub verdict: Verdict,
-    pub body: &'a str,
-    pub findings: &'a [Finding],
-}
+use crate::common::writes::Review;
 
 impl Repo<'_> {
     pub(super) async fn comments(&self, number: u64) -> Result<Vec<Post>, ServiceError> {

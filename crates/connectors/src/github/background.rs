@@ -7,6 +7,7 @@ use super::wire::{Item, Post, login};
 use crate::common::address::number;
 use crate::common::api::optional;
 use crate::common::background::{issue_opening, thread_opening, told};
+use crate::common::news::is;
 use crate::common::rest::Rest;
 use crate::{Background, ServiceError};
 
@@ -17,10 +18,7 @@ pub(super) async fn of(
     activity: &Activity,
     seen: Option<&str>,
 ) -> Result<Background, ServiceError> {
-    let is_top_level = activity
-        .kinds
-        .iter()
-        .any(|kind| matches!(kind.as_str(), "github.pr_comment" | "github.issue_comment"));
+    let is_top_level = is(activity, "pr_comment") || is(activity, "issue_comment");
     let (item, own) = (number(&topic.id)?, activity.message_id.as_deref().map(number).transpose()?);
     let mut seen = seen.and_then(|id| id.parse::<u64>().ok());
     let mut opening = None;

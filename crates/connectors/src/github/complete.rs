@@ -11,9 +11,7 @@ use super::wire::{File, Item, Post};
 use super::{GitHub, SERVICE, pulls};
 use crate::common::address::encode;
 use crate::common::api::{optional, status_in};
-use crate::common::news::{
-    BEFORE, DEFAULT_BRANCH, add_pull_request, is, is_no_commit, is_on_default_branch, topic,
-};
+use crate::common::news::{add_pull_request, is, is_on_default_branch, pushed_range, topic};
 use crate::common::rest::Rest;
 use crate::{Needs, ServiceError};
 
@@ -160,12 +158,7 @@ async fn changed_files(
     if let Some(pull) = &activity.pull_request {
         return client.list(&format!("/pulls/{}/files", pull.number)).await;
     }
-    let before = activity.facts.get(BEFORE).filter(|before| !is_no_commit(before));
-    let (Some(base), Some(head)) =
-        (before.or(activity.facts.get(DEFAULT_BRANCH)), &activity.commit)
-    else {
-        return Ok(Vec::new());
-    };
+    let Some((base, head)) = pushed_range(activity) else { return Ok(Vec::new()) };
     let path = format!("/compare/{}...{}", encode(base), encode(head));
     Ok(client.get::<Comparison>(&path).await?.files)
 }

@@ -4,11 +4,11 @@ use drover_protocol::{Effect, Landed, Topic};
 
 use super::checks::Check;
 use super::client::Client;
-use super::pulls::{self, Proposal};
-use super::relay;
-use super::reviews::{Conversation, Review};
+use super::reviews::Conversation;
+use super::{pulls, relay};
 use crate::common::address::number;
 use crate::common::relay::untraceable;
+use crate::common::writes::{Proposal, Review};
 use crate::{ServiceError, Write};
 
 pub(super) async fn perform(client: &Client<'_>, write: Write<'_>) -> Result<Landed, ServiceError> {

@@ -14,16 +14,9 @@ use crate::common::address::{encode, people_and_teams};
 use crate::common::api::optional;
 use crate::common::rest::Rest;
 use crate::common::text::{clip, tagged};
+use crate::common::writes::Proposal;
 
 const LONGEST_TITLE: usize = 256;
-
-pub(super) struct Proposal<'a> {
-    pub head: &'a str,
-    pub base: Option<&'a str>,
-    pub title: &'a str,
-    pub body: &'a str,
-    pub draft: bool,
-}
 
 pub(super) async fn open_from(
     client: &Client<'_>,

@@ -13,6 +13,7 @@ use crate::ServiceError;
 use crate::common::http::Intent;
 use crate::common::rest::Rest;
 use crate::common::text::{clip, tagged};
+use crate::common::writes::Review;
 
 const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
@@ -31,13 +32,6 @@ const MOST_PAGES: usize = 100;
 pub(super) struct Conversation<'a> {
     pub client: &'a Client<'a>,
     pub number: u64,
-}
-
-pub(super) struct Review<'a> {
-    pub commit: &'a str,
-    pub verdict: Verdict,
-    pub body: &'a str,
-    pub findings: &'a [Finding],
 }
 
 /// What only GraphQL knows of a thread.

@@ -9,7 +9,7 @@ use super::{GitLab, NAME, checks, forge};
 use crate::common::address::encode;
 use crate::common::api::{optional, waiting_for_token};
 use crate::common::mark;
-use crate::common::news::{self, BEFORE, DEFAULT_BRANCH, is, is_no_commit, with_outcome};
+use crate::common::news::{self, is, pushed_range, with_outcome};
 use crate::common::rest::Rest;
 use crate::common::token::Client;
 use crate::{Needs, ServiceError};
@@ -124,12 +124,7 @@ async fn changed_files(
     if let Some(pull) = &activity.pull_request {
         return forge::files(project, pull.number).await;
     }
-    let before = activity.facts.get(BEFORE).filter(|before| !is_no_commit(before));
-    let (Some(base), Some(head)) =
-        (before.or(activity.facts.get(DEFAULT_BRANCH)), &activity.commit)
-    else {
-        return Ok(Vec::new());
-    };
+    let Some((base, head)) = pushed_range(activity) else { return Ok(Vec::new()) };
     let path = format!("/repository/compare?from={}&to={}", encode(base), encode(head));
     Ok(project.get::<Comparison>(&path).await?.diffs)
 }

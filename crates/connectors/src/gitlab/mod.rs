@@ -37,14 +37,7 @@ const NAME: &str = "gitlab";
 pub(crate) const SERVICE: Service = Service {
     name: NAME,
     kind: ServiceKind::Forge,
-    tools: &[
-        "comment_on_pr",
-        "review_pr",
-        "request_reviewers",
-        "create_pr",
-        "push_to_pr",
-        "read_pr",
-    ],
+    tools: catalogue::TOOLS,
     events: events!(
         "gitlab": draft_opened, pr_opened, pr_pushed, pr_merged, push, pr_comment, pr_label,
         check_completed, review_comment;
