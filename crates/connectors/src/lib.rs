@@ -20,6 +20,7 @@ mod tracker;
 mod trackers;
 
 pub use chat::{Channel, Chat, ChatMessage};
+pub use common::checks::is_our_check;
 pub use connector::{
     Answer, Arrival, Background, Connector, Envelope, Identity, Inquiry, Needs, Press, Reading,
     Sink, Webhook, Write,

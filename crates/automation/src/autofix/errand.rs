@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_connectors::{CheckLog, ServiceError};
+use drover_connectors::{CheckLog, ServiceError, is_our_check};
 use drover_protocol::{
     Activity, Assignment, Autofix, Event, EventBody, Limits, MessageOrigin, Part, untrusted,
 };
@@ -14,8 +14,6 @@ use super::routing::is_failed_check;
 use crate::hitch::Hitch;
 use crate::reading::MANUAL;
 
-/// Drover's own checks are verdicts on the code, not builds that a fix turns green.
-const OUR_CHECKS: &str = "drover/";
 const MAX_LOG_BYTES: usize = 64 << 10;
 
 pub(super) struct Errand {
@@ -132,7 +130,8 @@ impl Subject<'_> {
                 log: Some(activity.text.clone()),
             });
         }
-        checks.retain(|check| check.has_failed && !check.name.starts_with(OUR_CHECKS));
+        // Drover's own checks are verdicts on the code, not builds that a fix turns green.
+        checks.retain(|check| check.has_failed && !is_our_check(&check.name));
         Ok(checks)
     }
 

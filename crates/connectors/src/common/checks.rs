@@ -14,7 +14,7 @@ pub(crate) fn own_name(name: &str) -> String {
 }
 
 /// News of these wakes no bot, or a bot that acts on checks would wake itself for ever.
-pub(crate) fn is_our_check(name: &str) -> bool {
+pub fn is_our_check(name: &str) -> bool {
     name.starts_with(PREFIX)
 }
 
