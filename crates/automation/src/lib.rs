@@ -21,6 +21,7 @@ mod cron;
 mod duties;
 mod error;
 mod explaining;
+mod handover;
 mod hitch;
 mod index;
 mod intake;

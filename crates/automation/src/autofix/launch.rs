@@ -9,8 +9,8 @@ use super::errand::Skip;
 use super::fixer::{Fixer, Kind};
 use super::routing::is_failed_check;
 use crate::automations::Inbox;
+use crate::handover::{Handover, check_grants, or_waiting};
 use crate::hitch::Hitch;
-use crate::launch::{Handover, check_grants, or_waiting};
 use crate::plan::{Plan, stand_on};
 use crate::rules::Brief;
 
