@@ -81,3 +81,8 @@ impl AutomationError {
         Some(help.to_owned())
     }
 }
+
+/// For a reader who is given only one text.
+pub(crate) fn with_help(cause: impl ToString, help: Option<String>) -> String {
+    [cause.to_string()].into_iter().chain(help).collect::<Vec<_>>().join(". ")
+}

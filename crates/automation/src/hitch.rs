@@ -7,6 +7,8 @@ use drover_engine::EngineError;
 use drover_runner::Rejection;
 use drover_store::{StoreError, outlast};
 
+use crate::error::with_help;
+
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A service is not believed if it asks for more.
@@ -43,7 +45,7 @@ impl Hitch {
     }
 
     fn lasting(cause: impl ToString, help: Option<String>) -> Self {
-        Self::Lasting([cause.to_string()].into_iter().chain(help).collect::<Vec<_>>().join(". "))
+        Self::Lasting(with_help(cause, help))
     }
 }
 

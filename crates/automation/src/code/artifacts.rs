@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::scope::{Reply, Scope, Unmet, invalid};
+use super::scope::Scope;
 use super::shelves::{check_name, decode};
+use super::unmet::{Reply, Unmet, invalid};
 
 /// The shelf of a rehearsal's. Among the bot's own they would be seen, and push live ones out.
 const REHEARSED: &str = "artifacts";

@@ -9,7 +9,8 @@ use drover_store::{Expected, NewSteer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::scope::{Reply, Scope, Unmet, invalid};
+use super::scope::Scope;
+use super::unmet::{Reply, Unmet, invalid};
 use crate::{Admission, AutomationError, Automations, Message, Sent};
 
 /// A message in the code's words.

@@ -21,6 +21,7 @@ mod routes;
 mod scope;
 mod shelves;
 mod tools;
+mod unmet;
 
 use std::sync::{Arc, Weak};
 
@@ -36,6 +37,7 @@ pub(crate) use self::reminders::{REMINDER, route_reminder};
 pub use self::routes::{RouteRequest, RouteResponse};
 use self::scope::Scope;
 use crate::automations::{Inbox, Shared};
+use crate::error::with_help;
 use crate::{AutomationError, Automations, Mode};
 
 pub(crate) fn serve_tools(inbox: &Inbox) {
@@ -102,7 +104,7 @@ impl Shared {
 fn describe(error: &HostError) -> String {
     match error {
         HostError::Failed(failure) => locate(failure),
-        _ => [error.to_string()].into_iter().chain(error.help()).collect::<Vec<_>>().join(". "),
+        _ => with_help(error, error.help()),
     }
 }
 

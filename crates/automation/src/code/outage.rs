@@ -3,10 +3,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use drover_bot::HostError;
-use drover_runner::EnvoyError;
-
-use super::scope::Unmet;
+use super::unmet::Unmet;
 use crate::hitch::Hitch;
 
 /// The first outage that one call's requests have met.
@@ -22,17 +19,5 @@ impl Outage {
 
     pub(super) fn hitch(&self) -> Option<Hitch> {
         self.0.get().map(Hitch::passing)
-    }
-}
-
-impl Unmet {
-    pub(super) fn is_outage(&self) -> bool {
-        match self {
-            Self::Automation(error) => error.is_unavailable(),
-            Self::Envoy(EnvoyError::Store(error)) | Self::Host(HostError::Store(error)) => {
-                error.is_unavailable()
-            }
-            Self::Envoy(_) | Self::Host(_) | Self::Invalid(_) => false,
-        }
     }
 }

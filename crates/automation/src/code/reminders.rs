@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::cadence::{first_time, next_time};
 use super::handlers::{Question, WORK_LIMIT, call, finish};
-use super::scope::{Reply, Scope, Unmet, invalid, parse, unknown};
+use super::scope::Scope;
+use super::unmet::{Reply, Unmet, invalid, parse, unknown};
 use crate::arrivals::for_bot;
 use crate::automations::Inbox;
 use crate::hitch::Hitch;

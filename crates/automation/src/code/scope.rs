@@ -7,18 +7,18 @@ use async_trait::async_trait;
 use drover_bot::{Bot, Callbacks, Confinement, Failure, Host, HostError};
 use drover_connectors::Answer;
 use drover_protocol::{Activity, AgentId, Assignment, DeliveryId, Lineage, RunId, UserId};
-use drover_runner::{Envoy, EnvoyError, Keys, Log, ToolCaller};
+use drover_runner::{Envoy, Keys, Log, ToolCaller};
 use drover_store::{Origin, Sender, Store, StoreError, outlast};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::oneshot;
 
 use super::outage::Outage;
+use super::unmet::{Reply, parse, unknown};
 use crate::automations::Inbox;
 use crate::hitch::Hitch;
 use crate::index::Listener;
-use crate::{AutomationError, lock};
+use crate::lock;
 
 pub(super) struct Scope {
     pub inbox: Inbox,
@@ -38,21 +38,6 @@ pub(super) struct Scope {
     /// Somebody waits for the code to be done. Once they give up, it can ask for nothing more.
     end: Mutex<Option<oneshot::Sender<Option<Failure>>>>,
 }
-
-/// Why a request of the code's was not met.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Unmet {
-    #[error("{0}")]
-    Invalid(String),
-    #[error(transparent)]
-    Automation(#[from] AutomationError),
-    #[error(transparent)]
-    Envoy(#[from] EnvoyError),
-    #[error(transparent)]
-    Host(#[from] HostError),
-}
-
-pub(super) type Reply = Result<Value, Unmet>;
 
 /// Tells when the work that a handler has left running is over.
 pub(super) struct Ending(oneshot::Receiver<Option<Failure>>, Outage);
@@ -315,45 +300,7 @@ impl Ending {
     }
 }
 
-impl From<StoreError> for Unmet {
-    fn from(error: StoreError) -> Self {
-        Self::Automation(error.into())
-    }
-}
-
-impl From<Unmet> for Failure {
-    fn from(unmet: Unmet) -> Self {
-        let (code, help) = match &unmet {
-            Unmet::Invalid(_) => ("invalid_request", None),
-            Unmet::Automation(AutomationError::Store(StoreError::NoSuchAgent(_))) => {
-                ("session_not_found", None)
-            }
-            Unmet::Automation(error) => ("failed", error.help()),
-            Unmet::Envoy(EnvoyError::Refused(_)) => ("refused", None),
-            Unmet::Envoy(error @ EnvoyError::OutcomeUnknown(_)) => {
-                ("outcome_unknown", error.help())
-            }
-            Unmet::Envoy(error) => ("failed", error.help()),
-            Unmet::Host(error) => ("failed", error.help()),
-        };
-        let words: Vec<_> = [unmet.to_string()].into_iter().chain(help).collect();
-        Self::new(words.join(". ")).with_code(code)
-    }
-}
-
 fn sender(bot: &str, agent_id: AgentId, run_id: RunId, owner: UserId, lineage: &Lineage) -> Sender {
     let origin = Origin { bot: bot.to_owned(), lineage: lineage.clone(), run_id: run_id.clone() };
     Sender { run_id, agent_id, owner, origin: Some(origin) }
-}
-
-pub(super) fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Unmet> {
-    serde_json::from_value(params).map_err(|error| invalid(format!("bad arguments: {error}")))
-}
-
-pub(super) fn invalid(why: impl Into<String>) -> Unmet {
-    Unmet::Invalid(why.into())
-}
-
-pub(super) fn unknown(method: &str) -> Unmet {
-    invalid(format!("this server has no `{method}`"))
 }

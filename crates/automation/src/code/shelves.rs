@@ -6,7 +6,8 @@ use drover_store::{Expected, Shelf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::scope::{Reply, Scope, Unmet, invalid, parse, unknown};
+use super::scope::Scope;
+use super::unmet::{Reply, Unmet, invalid, parse, unknown};
 
 const MAX_KEY_BYTES: usize = 1024;
 const MAX_VALUE_BYTES: usize = 1 << 20;

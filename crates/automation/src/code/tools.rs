@@ -9,7 +9,8 @@ use drover_runner::McpRequest;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::scope::{Reply, Scope, invalid};
+use super::scope::Scope;
+use super::unmet::{Reply, invalid};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
