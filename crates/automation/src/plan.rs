@@ -11,7 +11,7 @@ use drover_protocol::{
 use drover_store::{AgentRecord, BotRecord};
 
 use crate::hitch::Hitch;
-use crate::rules::Brief;
+use crate::rules::{Brief, is_on_unmerged_fork};
 
 const FORK_REFUSAL: &str = "pull requests from forks are not supported: their code would run \
                             with this repository's secrets. Push the branch to the repository itself";
@@ -43,8 +43,6 @@ impl Plan {
             }
             None => focus(engine, bot, brief, &mut spec)?,
         };
-        let pull_request = activity.pull_request.as_ref();
-        let is_fork = pull_request.is_some_and(|it| it.is_from_fork && it.merge_commit.is_none());
         let assignment = Assignment {
             bot: record.name.clone(),
             revision: record.revision,
@@ -54,7 +52,7 @@ impl Plan {
             topic: activity.topic.clone(),
             reply_to: activity.reply_to.clone(),
             was_asked: brief.was_asked,
-            refusal: is_fork.then(|| FORK_REFUSAL.to_owned()),
+            refusal: is_on_unmerged_fork(activity).then(|| FORK_REFUSAL.to_owned()),
             captured: false,
         };
         let timeout_ms = bot.timeout().and_then(|limit| limit.as_millis().try_into().ok());

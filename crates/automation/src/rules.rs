@@ -96,6 +96,11 @@ pub(crate) fn is_push(activity: &Activity) -> bool {
     events(activity).any(|event| event.supersedes)
 }
 
+/// Such code is a stranger's, and must not run with the repository's secrets.
+pub(crate) fn is_on_unmerged_fork(activity: &Activity) -> bool {
+    activity.pull_request.as_ref().is_some_and(|it| it.is_from_fork && it.merge_commit.is_none())
+}
+
 fn events(activity: &Activity) -> impl Iterator<Item = &'static EventKind> {
     activity.kinds.iter().filter_map(|kind| Some(event_kind(kind)?.1))
 }
@@ -137,8 +142,7 @@ impl Case<'_> {
         if armed.is_none_or(|armed| armed.handler.is_none()) {
             return Ok(Ruling::Accept(terms));
         }
-        let pull_request = activity.pull_request.as_ref();
-        if pull_request.is_some_and(|it| it.is_from_fork && it.merge_commit.is_none()) {
+        if is_on_unmerged_fork(activity) {
             // The run is refused, which shows as a failed check. One such check is enough.
             let refused = events(activity).any(is_new_work).then_some(Ruling::Accept(terms));
             return refused.ok_or_else(|| "no handler hears of a fork's pull request".to_owned());
