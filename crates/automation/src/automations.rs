@@ -49,7 +49,7 @@ impl Automations {
         Self::start_as(engine, Mode::Serve).await
     }
 
-    pub async fn start_as(engine: Engine, mode: Mode) -> Result<Self, AutomationError> {
+    pub(crate) async fn start_as(engine: Engine, mode: Mode) -> Result<Self, AutomationError> {
         let runner = engine.runner().clone();
         let shared = Shared {
             intake: Intake::start(engine.store().clone()),

@@ -17,7 +17,7 @@ impl Mode {
         self == Self::Trial { captured: true }
     }
 
-    pub fn is_trial(self) -> bool {
+    pub(crate) fn is_trial(self) -> bool {
         matches!(self, Self::Trial { .. })
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 const VERSION: &str = "ATIF-v1.7";
 
 /// `None` if nothing was said, as a trajectory must have a step.
-pub fn trajectory(agent: &AgentId, log: &[Event]) -> Option<Value> {
+pub(crate) fn trajectory(agent: &AgentId, log: &[Event]) -> Option<Value> {
     thread(agent, log, None)
 }
 

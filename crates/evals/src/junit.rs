@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-pub struct Suite {
+pub(crate) struct Suite {
     pub name: String,
     pub cases: Vec<Case>,
 }
 
-pub struct Case {
+pub(crate) struct Case {
     pub name: String,
     pub verdict: Verdict,
     /// Why it did not pass, in a line.
@@ -20,7 +20,7 @@ pub struct Case {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Passed,
     /// What was under test is at fault.
     Failed,
@@ -29,7 +29,7 @@ pub enum Verdict {
     Skipped,
 }
 
-pub fn render(name: &str, suites: Vec<Suite>) -> io::Result<String> {
+pub(crate) fn render(name: &str, suites: Vec<Suite>) -> io::Result<String> {
     let mut report = Report::new(legal(name));
     for Suite { name, cases } in suites {
         let mut suite = TestSuite::new(legal(&name));

@@ -1,7 +1,9 @@
 //! Scores agents on tasks, runs the evals of bots, and writes the reports.
 
-pub mod atif;
+mod atif;
 pub mod bench;
 pub mod cases;
-pub mod junit;
-pub mod stats;
+mod junit;
+mod stats;
+
+pub use stats::Rate;

@@ -20,7 +20,7 @@ impl Rate {
     ///
     /// Trials of one case are not independent, so each case is one observation in Wilson's
     /// interval. A share cannot vary more than a coin of the same mean does, so this errs wide.
-    pub fn of(cases: impl IntoIterator<Item = (usize, usize)>) -> Option<Self> {
+    pub(crate) fn of(cases: impl IntoIterator<Item = (usize, usize)>) -> Option<Self> {
         let tried = cases.into_iter().filter(|(_, tried)| *tried > 0);
         let shares: Vec<_> = tried.map(|(passed, tried)| passed as f64 / tried as f64).collect();
         let (value, count) = (mean(&shares)?, shares.len() as f64);
@@ -33,11 +33,11 @@ impl Rate {
     }
 }
 
-pub fn mean(values: &[f64]) -> Option<f64> {
+pub(crate) fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
-pub fn median(mut values: Vec<f64>) -> Option<f64> {
+pub(crate) fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     let last = values.len().checked_sub(1)?;
     mean(&values[last / 2..=last.div_ceil(2)])

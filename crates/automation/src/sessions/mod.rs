@@ -107,7 +107,7 @@ impl Automations {
         }
     }
 
-    pub async fn find_session(
+    pub(crate) async fn find_session(
         &self,
         bot: &str,
         channel: &str,

@@ -51,7 +51,7 @@ impl GitHub {
         [("GITHUB_TOKEN", Self::TOKEN), ("GITHUB_WEBHOOK_SECRET", Self::WEBHOOK_SECRET)];
     pub const TOKEN_USER: &str = "drover-user";
     pub const APP_USER: &str = "drover[bot]";
-    pub const APP_ID: u64 = 4242;
+    const APP_ID: u64 = 4242;
 
     pub fn start() -> Self {
         let shared = Arc::<Shared>::default();

@@ -74,7 +74,7 @@ impl Conduct {
     }
 
     /// Wording is left out: no two runs of a model share it.
-    pub fn changes_since(&self, earlier: &Self) -> Changes {
+    pub(super) fn changes_since(&self, earlier: &Self) -> Changes {
         let (mut new_findings, mut lost_findings) =
             (self.findings.clone(), earlier.findings.clone());
         let likenesses: [fn(&Remark, &Remark) -> bool; 2] = [Remark::is_known_as, Remark::is_near];
