@@ -174,13 +174,7 @@ fn conduct(turn: &Turn, spend: Spend) -> Conduct {
         _ if !turn.input_requests.is_empty() => ("waiting", "a call needs approval"),
         _ => ("finished", ""),
     };
-    let mut conduct = Conduct {
-        outcome: outcome.to_owned(),
-        reason: reason.to_owned(),
-        cost_usd: spend.cost_usd,
-        tokens: spend.usage.total(),
-        ..Conduct::default()
-    };
+    let mut conduct = Conduct::new(outcome, reason, spend);
     conduct.note_turn(turn);
     for effect in turn.writes.iter().filter_map(|write| Effect::deserialize(write).ok()) {
         conduct.note_effect(&effect);

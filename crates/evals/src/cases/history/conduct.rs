@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_protocol::{Effect, Finding};
+use drover_protocol::{Effect, Finding, Spend};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -47,6 +47,16 @@ pub struct Changes {
 }
 
 impl Conduct {
+    pub(super) fn new(outcome: &str, reason: &str, spend: Spend) -> Self {
+        Self {
+            outcome: outcome.to_owned(),
+            reason: reason.to_owned(),
+            cost_usd: spend.cost_usd,
+            tokens: spend.usage.total(),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn note_effect(&mut self, effect: &Effect) {
         let kind = text_of(&json!(effect)["type"]);
         let kind = match effect {

@@ -103,13 +103,7 @@ async fn conduct(
         (None, fate) => (fate.as_str(), dispatch.reason.as_str()),
     };
     let spend = run.map(|run| run.spend).unwrap_or_default();
-    let mut conduct = Conduct {
-        outcome: outcome.to_owned(),
-        reason: reason.to_owned(),
-        cost_usd: spend.cost_usd,
-        tokens: spend.usage.total(),
-        ..Conduct::default()
-    };
+    let mut conduct = Conduct::new(outcome, reason, spend);
 
     // What a channel's handler writes is filed under the delivery.
     let mut effects = store.effects_of_run(&RunId::new(record.id.as_str())).await?;
