@@ -1,7 +1,7 @@
 //! A bot's evals: the cases in its project's `evals` folder, in TOML or in TypeScript.
 //!
 //! Each case gets a `scene`: a server of its own, which captures writes, reads the case's `fixture`
-//! in the place of GitHub and Slack, and may have a `recording` in the place of its models. A case
+//! in the place of the services, and may have a `recording` in the place of its models. A case
 //! is `written` as steps, or is one of the `scripts` that call back from Node.
 
 mod case;
