@@ -3,6 +3,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a fixture fails its test by panicking")]
 
+mod client;
 pub mod cluster;
 pub mod conformance;
 mod forge;
@@ -16,6 +17,7 @@ mod oidc;
 mod site;
 mod slack;
 pub mod trackers;
+mod webhook;
 
 pub use forge::Forge;
 pub use latch::Latch;

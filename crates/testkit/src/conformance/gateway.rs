@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::{host_and_path, send};
 use crate::Latch;
+use crate::client::{host_and_path, send};
 use crate::forge::Reply;
 use crate::http::{Connection, Request, Server};
 
@@ -108,7 +108,7 @@ fn pass(host: &str, request: &Request, plan: Option<Plan>, back: &Connection) ->
 }
 
 /// Without the headers that say how its body was framed.
-pub(super) fn read_reply(stream: &TcpStream) -> io::Result<Reply> {
+fn read_reply(stream: &TcpStream) -> io::Result<Reply> {
     let mut reader = BufReader::new(stream);
     let status = line(&mut reader)?.split(' ').nth(1).unwrap_or_default().parse();
     let status = status.map_err(io::Error::other)?;

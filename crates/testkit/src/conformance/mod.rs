@@ -6,14 +6,12 @@ mod hosted;
 mod slack;
 mod tracker;
 
-use std::io::{self, Write};
-use std::net::TcpStream;
-
 use serde_json::Value;
 
 pub use self::gateway::{Fault, Gateway};
 use crate::Step;
 use crate::hosted::Hosted;
+pub use crate::webhook::Signed;
 
 /// The file of a forge's pull request. Its diff adds or changes lines 1 and 2.
 pub const CHANGED_FILE: &str = "cart.rs";
@@ -75,54 +73,4 @@ pub trait Subject {
 
     /// The step by which that bot says `text` in the topic.
     fn say(&self, text: &str) -> Step;
-}
-
-/// A webhook as the service sends it.
-#[derive(Clone, Debug)]
-pub struct Signed {
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
-}
-
-impl Signed {
-    pub fn new(
-        headers: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
-        body: Vec<u8>,
-    ) -> Self {
-        let headers = headers.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { headers: headers.collect(), body }
-    }
-
-    /// Posts it to the whole address of a webhook. Returns the status, or zero if none came.
-    pub fn send(&self, url: &str) -> u16 {
-        let (host, path) = host_and_path(url);
-        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let sent = send(host, "POST", path, headers, &self.body);
-        sent.and_then(|stream| gateway::read_reply(&stream)).map_or(0, |(status, ..)| status)
-    }
-}
-
-fn host_and_path(url: &str) -> (&str, &str) {
-    let rest = url.strip_prefix("http://").expect("a plain address");
-    rest.split_at(rest.find('/').unwrap_or(rest.len()))
-}
-
-fn send<'a>(
-    host: &str,
-    method: &str,
-    path: &str,
-    headers: impl Iterator<Item = (&'a str, &'a str)>,
-    body: &[u8],
-) -> io::Result<TcpStream> {
-    let headers: String = headers
-        .filter(|(name, _)| !matches!(*name, "host" | "content-length"))
-        .map(|(name, value)| format!("{name}: {value}\r\n"))
-        .collect();
-    let length = body.len();
-    let head = format!(
-        "{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}content-length: {length}\r\n\r\n"
-    );
-    let mut stream = TcpStream::connect(host)?;
-    stream.write_all(&[head.as_bytes(), body].concat())?;
-    Ok(stream)
 }

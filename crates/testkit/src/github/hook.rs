@@ -1,14 +1,12 @@
 //! Webhooks, signed and sent when the test says so.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpStream;
 use std::sync::Arc;
 
-use ring::hmac;
 use serde_json::{Value, json};
 
 use super::GitHub;
 use super::state::{News, Shared, now};
+use crate::webhook::{Signed, sign};
 
 #[derive(Clone)]
 pub struct Hook {
@@ -46,7 +44,7 @@ impl Hook {
 
     /// The reply's status, or zero if there was none. The try is listed among the deliveries.
     pub fn send(&self) -> u16 {
-        let status = self.post(GitHub::WEBHOOK_SECRET).unwrap_or(0);
+        let status = self.post(GitHub::WEBHOOK_SECRET);
         let mut state = self.shared.lock();
         let delivery = json!({
             "id": state.next_id(),
@@ -62,35 +60,20 @@ impl Hook {
 
     /// As from somebody who does not know the secret.
     pub fn send_forged(&self) -> u16 {
-        self.post("a guess").unwrap_or(0)
+        self.post("a guess")
     }
 
     fn headers_signed_with(&self, secret: &str) -> [(&'static str, String); 4] {
-        let signature =
-            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), &self.body());
         [
             ("content-type", "application/json".into()),
             ("x-github-event", self.event.into()),
             ("x-github-delivery", self.id.clone()),
-            ("x-hub-signature-256", format!("sha256={}", hex::encode(signature))),
+            ("x-hub-signature-256", format!("sha256={}", sign(secret, &self.body()))),
         ]
     }
 
-    fn post(&self, secret: &str) -> io::Result<u16> {
-        let url = self.shared.lock().hook_url.clone().ok_or(io::ErrorKind::NotConnected)?;
-        let address = url.strip_prefix("http://").and_then(|rest| rest.split_once('/'));
-        let ((host, path), body) = (address.expect("an address with a path"), self.body());
-        let headers =
-            self.headers_signed_with(secret).map(|(name, value)| format!("{name}: {value}\r\n"));
-        let head = format!(
-            "POST /{path} HTTP/1.1\r\nhost: {host}\r\n{}content-length: {}\r\n\r\n",
-            headers.concat(),
-            body.len()
-        );
-        let mut stream = TcpStream::connect(host)?;
-        stream.write_all(&[head.as_bytes(), &body].concat())?;
-        let mut line = String::new();
-        BufReader::new(stream).read_line(&mut line)?;
-        line.split(' ').nth(1).unwrap_or_default().parse().map_err(io::Error::other)
+    fn post(&self, secret: &str) -> u16 {
+        let url = self.shared.lock().hook_url.clone();
+        url.map_or(0, |url| Signed::new(self.headers_signed_with(secret), self.body()).send(&url))
     }
 }

@@ -1,6 +1,5 @@
 //! As much of Gitea as the suites for all forges need. The suite `gitea` runs the real one.
 
-use ring::hmac;
 use serde_json::{Value, json};
 
 use super::server::{Asked, Outcome, json, missing, plain, text, with};
@@ -8,6 +7,7 @@ use super::state::{Anchor, News, Note, Pull, State, Status};
 use super::{Dialect, Hook, people};
 use crate::forge::Reply;
 use crate::github::Kind;
+use crate::webhook::sign;
 
 pub(super) struct Gitea;
 
@@ -75,11 +75,10 @@ impl Dialect for Gitea {
     }
 
     fn headers(&self, hook: &Hook, secret: &str) -> Vec<(&'static str, String)> {
-        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), &hook.body());
         vec![
             ("x-gitea-event-type", hook.event.to_owned()),
             ("x-gitea-delivery", hook.id.clone()),
-            ("x-hub-signature-256", format!("sha256={}", hex::encode(tag))),
+            ("x-hub-signature-256", format!("sha256={}", sign(secret, &hook.body()))),
         ]
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Hosted, Shared};
-use crate::conformance::Signed;
+use crate::webhook::Signed;
 
 #[derive(Clone)]
 pub struct Hook {

@@ -1,13 +1,10 @@
 //! What Slack sends to the app.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::TcpStream;
-
-use ring::hmac;
 use serde_json::{Value, json};
 
 use super::workspace::{since_epoch, team_of};
 use super::{APP, SIGNING_SECRET, Slack, SlackMessage, TEAM};
+use crate::webhook::{Signed, sign};
 
 /// An event or a button press. Sending it twice is a redelivery.
 #[derive(Clone, Debug)]
@@ -35,9 +32,8 @@ impl SlackEvent {
 
     /// As if it had been signed at that second.
     pub fn headers_at(&self, second: u64) -> Vec<(String, String)> {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, SIGNING_SECRET.as_bytes());
-        let tag = hmac::sign(&key, &[format!("v0:{second}:").into_bytes(), self.body()].concat());
-        let hex: String = tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex =
+            sign(SIGNING_SECRET, &[format!("v0:{second}:").into_bytes(), self.body()].concat());
         let kind = if self.is_interactive() { "x-www-form-urlencoded" } else { "json" };
         vec![
             ("content-type".into(), format!("application/{kind}")),
@@ -49,22 +45,7 @@ impl SlackEvent {
     /// Posts it to `/hooks/slack` of the server at `url`. Returns the status, or 0 if none came.
     pub fn send(&self, url: &str) -> u16 {
         let host = url.trim_start_matches("http://").split('/').next().unwrap_or_default();
-        self.post(host).unwrap_or(0)
-    }
-
-    fn post(&self, host: &str) -> io::Result<u16> {
-        let body = self.body();
-        let headers: String =
-            self.headers().iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let head = format!(
-            "POST /hooks/slack HTTP/1.1\r\nhost: {host}\r\n{headers}content-length: {}\r\n\r\n",
-            body.len()
-        );
-        let mut stream = TcpStream::connect(host)?;
-        stream.write_all(&[head.into_bytes(), body].concat())?;
-        let mut line = String::new();
-        BufReader::new(stream).read_line(&mut line)?;
-        line.split(' ').nth(1).unwrap_or_default().parse().map_err(io::Error::other)
+        Signed::new(self.headers(), self.body()).send(&format!("http://{host}/hooks/slack"))
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::world::{Comment, Issue, News, Who, World};
 use super::{Asked, Dialect, Reply, TOKEN, has_only, items, signed, text};
-use crate::conformance::Signed;
+use crate::webhook::Signed;
 
 const LABELS: [&str; 3] = ["Bug", "Feature", "Needs info"];
 

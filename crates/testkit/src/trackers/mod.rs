@@ -11,13 +11,12 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use ring::hmac;
 use serde_json::Value;
 
 pub use self::world::{Comment, Issue, Who};
 use self::world::{News, World};
-use crate::conformance::Signed;
 use crate::http::{Request, Server};
+use crate::webhook::{Signed, sign};
 
 const TOKEN: &str = "lin_api_stand-in-token-4c1f";
 const SECRET: &str = "stand-in-webhook-secret-9d2e";
@@ -167,7 +166,7 @@ impl Tracker {
         let headers = self.happen(|_| News::Opened(1)).headers;
         let body = payload.to_string().into_bytes();
         let resigned = headers.into_iter().map(|(name, value)| match name.contains("signature") {
-            true => (name, format!("{}{}", &value[..value.len() - 64], signature(&body))),
+            true => (name, format!("{}{}", &value[..value.len() - 64], sign(SECRET, &body))),
             false => (name, value),
         });
         Signed::new(resigned.collect::<Vec<_>>(), body)
@@ -229,12 +228,8 @@ fn signed<const N: usize>(
     headers: impl FnOnce(String) -> [(&'static str, String); N],
 ) -> Signed {
     let body = payload.to_string().into_bytes();
-    let headers = headers(signature(&body)).into_iter();
+    let headers = headers(sign(SECRET, &body)).into_iter();
     Signed::new(headers.chain([("content-type", "application/json".into())]), body)
-}
-
-fn signature(body: &[u8]) -> String {
-    hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()), body))
 }
 
 fn text(value: &Value) -> &str {

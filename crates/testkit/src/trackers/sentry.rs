@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::world::{Comment, Issue, News, Who, World};
 use super::{Asked, Dialect, Reply, TOKEN, has_only, signed, text};
-use crate::conformance::Signed;
+use crate::webhook::Signed;
 
 pub(super) const DIALECT: Dialect = Dialect {
     service: "sentry",

@@ -4,13 +4,13 @@ mod reads;
 mod shapes;
 mod writes;
 
-use ring::hmac;
 use serde_json::{Value, json};
 
 use super::server::{Asked, Outcome, missing};
 use super::state::{News, State};
 use super::{Dialect, Hook};
 use crate::github::Kind;
+use crate::webhook::sign;
 
 pub(super) struct Bitbucket;
 
@@ -64,12 +64,11 @@ impl Dialect for Bitbucket {
     }
 
     fn headers(&self, hook: &Hook, secret: &str) -> Vec<(&'static str, String)> {
-        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), &hook.body());
         vec![
             ("x-event-key", hook.event.to_owned()),
             ("x-request-uuid", hook.id.clone()),
             ("x-attempt-number", "1".to_owned()),
-            ("x-hub-signature", format!("sha256={}", hex::encode(tag))),
+            ("x-hub-signature", format!("sha256={}", sign(secret, &hook.body()))),
         ]
     }
 }
