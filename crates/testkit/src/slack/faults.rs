@@ -1,4 +1,4 @@
-//! The ways in which the API can be slow, busy or broken.
+//! The ways in which the API can be held up, busy or broken.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -18,7 +18,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[derive(Default)]
 pub(super) struct Faults {
     is_down: bool,
-    delay: Duration,
     calls: BTreeMap<String, usize>,
     limited: BTreeMap<String, usize>,
     removed: BTreeSet<String>,
@@ -68,10 +67,6 @@ impl Slack {
     /// Answers 503 to everything.
     pub fn set_down(&self, is_down: bool) {
         self.faults().is_down = is_down;
-    }
-
-    pub fn set_delay(&self, delay: Duration) {
-        self.faults().delay = delay;
     }
 
     /// Answers 429 to the next calls.
@@ -142,10 +137,9 @@ pub(super) fn serve(state: &State, request: &Request, connection: &Connection) -
     if let Some(error) = faults.errors.get(method) {
         return send(200, as_json, json!({ "ok": false, "error": error }).to_string().as_bytes());
     }
-    let (delay, before) = (faults.delay, faults.before.remove(method));
+    let before = faults.before.remove(method);
     drop(faults);
 
-    connection.pause(delay)?;
     before.map_or(Ok(()), Stop::pass)?;
     let after = lock(&state.faults).after.remove(method);
     let reply = api::answer(state, method, request);
