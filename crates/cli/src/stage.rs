@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::client::Client;
 use crate::error::CliError;
-use crate::serving::{listen, widen_limits};
+use crate::serving::{bind, widen_limits};
 
 pub(crate) struct StageOptions {
     pub dir: PathBuf,
@@ -54,10 +54,7 @@ impl Site {
         let scratch = scratch.map_err(|error| CliError::io("make a temporary folder", &error))?;
         widen_limits();
         let wanted = wanted.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-        let (listener, address) = listen(wanted).map_err(|cause| {
-            let message = format!("cannot listen on {wanted}: {cause}");
-            CliError::failed(message, "Choose another address with --listen.")
-        })?;
+        let (listener, address) = bind(wanted)?;
         Ok(Self { address, listener, scratch })
     }
 

@@ -1,7 +1,5 @@
 //! `drover account`
 
-use std::path::Path;
-
 use drover_config::{Inline, Layers, Repository, Settings};
 use drover_runner::{Attendant, Logins, load_settings};
 use reqwest::Method;
@@ -113,7 +111,7 @@ impl Link {
             let inline = Inline { mcp_servers, ..Inline::default() };
             (MCP, Settings::load_with(&layers, &config, &inline)?)
         } else {
-            let workspace = super::workspace(Path::new("."))?;
+            let workspace = super::workspace_or_current(None)?;
             (server, load_settings(&home, &config, &workspace, false, &Attendant::default()).await?)
         };
         let (logins, port) = (Logins::new(scratch.path()), self.port.unwrap_or_default());

@@ -154,10 +154,9 @@ impl Args {
         }
         let named =
             self.workspace.clone().or(variable("CURSOR_SDK_BRIDGE_WORKSPACE").map(Into::into));
-        let workspace =
-            super::workspace(&named.unwrap_or_else(|| ".".into())).map_err(|error| {
-                CliError::usage(error.message, "Give --workspace a folder that exists.")
-            })?;
+        let workspace = super::workspace_or_current(named.as_deref()).map_err(|error| {
+            CliError::usage(error.message, "Give --workspace a folder that exists.")
+        })?;
         Ok(BridgeOptions {
             workspace,
             tool_callback: url.zip(token),

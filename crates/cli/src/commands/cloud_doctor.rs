@@ -243,7 +243,7 @@ impl Comparison {
     }
 
     fn lines(&self, screen: &Screen) -> Vec<Line> {
-        let width = if screen.is_rich() { screen.size().0 } else { usize::MAX };
+        let width = screen.wrap_width();
         let server = match (&self.server, self.reachable) {
             (None, _) => (
                 CAUTION,

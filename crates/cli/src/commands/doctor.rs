@@ -32,7 +32,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
-    let workspace = super::workspace(&args.cwd.unwrap_or_else(|| ".".into()))?;
+    let workspace = super::workspace_or_current(args.cwd.as_deref())?;
     if args.cloud {
         return super::cloud_doctor::execute(&workspace, args.environment.as_deref(), args.json)
             .await;
@@ -46,7 +46,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         print_json(&object)?;
     } else {
         let mut screen = Screen::stdout();
-        let width = if screen.is_rich() { screen.size().0 } else { usize::MAX };
+        let width = screen.wrap_width();
         let blocks = [facts(&checkup, width), files(&checkup, width), findings(&checkup, &screen)];
         let blocks = blocks.into_iter().filter(|block| !block.is_empty());
         let lines = blocks.flat_map(|block| block.into_iter().chain([Line::default()]));

@@ -60,7 +60,7 @@ enum Command {
 }
 
 pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
-    let workspace = super::workspace(&args.cwd.unwrap_or_else(|| ".".into()))?;
+    let workspace = super::workspace_or_current(args.cwd.as_deref())?;
     let (home, config) = Reporter::new(false).load_config()?;
     let settings = load_settings(&home, &config, &workspace, false, &Attendant::default()).await?;
     let (settings, logins) = (Arc::new(settings), Logins::new(home.data_dir()));

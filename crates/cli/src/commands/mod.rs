@@ -272,6 +272,10 @@ fn no_server_in(home: &drover_config::Home) -> CliError {
     )
 }
 
+fn workspace_or_current(dir: Option<&Path>) -> Result<PathBuf, CliError> {
+    workspace(dir.unwrap_or(Path::new(".")))
+}
+
 /// `dir` by the name that the log knows it under.
 fn workspace(dir: &Path) -> Result<PathBuf, CliError> {
     let unusable = |cause: &dyn std::fmt::Display| {

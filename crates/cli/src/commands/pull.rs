@@ -53,7 +53,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
 }
 
 async fn pull(args: &Args, client: &Client, runner: &Runner) -> Result<Pulled, CliError> {
-    let folder = super::workspace(args.cwd.as_deref().unwrap_or(Path::new(".")))?;
+    let folder = super::workspace_or_current(args.cwd.as_deref())?;
     let id = find(args.id.as_deref(), client, runner, &folder).await?;
     let agent = client.agent(&id).await?;
     if agent["status"] == "ACTIVE" {

@@ -12,6 +12,7 @@ use drover_server::Server;
 use drover_store::Store;
 use drover_workspace::Workspaces;
 
+use crate::client::variable;
 use crate::error::{CliError, Exit};
 use crate::serving::{self, announce, parse_address};
 use crate::signals::Signals;
@@ -70,8 +71,8 @@ fn own_url(address: SocketAddr) -> String {
 }
 
 async fn make_first_key(store: &Store) -> Result<(), CliError> {
-    let given = std::env::var("DROVER_ADMIN_KEY").ok();
-    let given = given.as_deref().map(str::trim).filter(|key| !key.is_empty());
+    let given = variable("DROVER_ADMIN_KEY");
+    let given = given.as_deref();
     if let Some(key) = store.first_key(given).await? {
         announce(&format!("The admin's key, shown only this once: {key}"))?;
     }

@@ -22,7 +22,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
-    let workspace = super::workspace(&args.cwd.unwrap_or_else(|| ".".into()))?;
+    let workspace = super::workspace_or_current(args.cwd.as_deref())?;
     let mut screen = Screen::stdout();
     let say = |text: String| vec![Line::of(PLAIN, text)];
     let lines = if args.revoke {
@@ -35,7 +35,7 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
         let settings =
             load_settings(&home, &config, &workspace, true, &Attendant::default()).await?;
         let root = units::folder(settings.repository().root());
-        let width = if screen.is_rich() { screen.size().0 } else { usize::MAX };
+        let width = screen.wrap_width();
         match settings.trust_request() {
             Some(request) => [
                 say(format!("{root} is trusted with these, until its files change:")),

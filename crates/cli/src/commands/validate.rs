@@ -11,6 +11,7 @@ use crate::error::{CliError, Exit};
 use crate::output::print_json;
 use crate::reporter::Reporter;
 use crate::terminal::{BAD, BOLD, CAUTION, DIM, GOOD, Line, PLAIN};
+use crate::view::units::counted;
 
 /// They are about this machine's settings, and the bot may be meant for another's.
 const OF_THE_MACHINE: [&str; 2] = ["model", "environment"];
@@ -83,7 +84,7 @@ pub(super) fn report(
         let mut lines: Vec<_> = errors.iter().flat_map(|it| show(it, true)).collect();
         lines.extend(warnings.iter().flat_map(|it| show(it, false)));
         let counts =
-            format!("{}, {}.", count(errors.len(), "error"), count(warnings.len(), "warning"));
+            format!("{}, {}.", counted(errors.len(), "error"), counted(warnings.len(), "warning"));
         lines.push(match errors.is_empty() {
             true => Line::of(GOOD, format!("{} is valid: ", bot.name)).and(PLAIN, counts),
             false => Line::of(BOLD, counts),
@@ -91,10 +92,6 @@ pub(super) fn report(
         reporter.result(lines)?;
     }
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn to_json(Problem { field, message, help, file, line }: &Problem) -> Value {

@@ -50,7 +50,7 @@ enum Command {
 pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     let mut reporter = Reporter::new(false);
     let (home, config) = reporter.load_config()?;
-    let folder = super::workspace(&args.cwd.unwrap_or_else(|| ".".into()))?;
+    let folder = super::workspace_or_current(args.cwd.as_deref())?;
     let checkout = Checkout::find(&folder).await?;
     let worktrees = drover_runner::worktrees(&home, &config);
     let mut shelf = Shelf { worktrees, checkout, reporter };

@@ -63,6 +63,11 @@ impl Screen {
         }
     }
 
+    /// Lines that go to a pipe stay whole.
+    pub(crate) fn wrap_width(&self) -> usize {
+        if self.rich { self.size().0 } else { usize::MAX }
+    }
+
     pub(crate) fn queue(&mut self, lines: impl IntoIterator<Item = Line>) {
         for line in lines {
             line.render(self.colour, &mut self.pending);

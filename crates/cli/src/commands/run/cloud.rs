@@ -10,10 +10,10 @@ use drover_store::{AgentRecord, MovesOf, RunStatus, StoreError};
 use serde_json::json;
 
 use super::conversation::Conversation;
-use super::{Args, chosen_folder, prompt};
+use super::{Args, prompt};
 use crate::client::Client;
 use crate::cloud::{Accepted, Cloud, how_to_reach};
-use crate::commands::workspace;
+use crate::commands::{workspace, workspace_or_current};
 use crate::driver::{Driver, Told};
 use crate::error::{CliError, Exit, delivered};
 use crate::output::{Format, Output, json_line};
@@ -57,7 +57,7 @@ pub(super) async fn run(
     let mut parts =
         args.image.iter().map(|path| prompt::image(path)).collect::<Result<Vec<_>, _>>()?;
     let client = Client::from_env()?;
-    let folder = workspace(chosen_folder(args))?;
+    let folder = workspace_or_current(args.cwd.as_deref())?;
     let origin = origin(args, runner, &client, &folder).await?;
     let (is_there, unfinished) = match &origin {
         Origin::Fresh => (false, false),

@@ -9,8 +9,6 @@ mod prompt;
 mod standings;
 mod worktree;
 
-use std::path::Path;
-
 use drover_config::Home;
 use drover_protocol::{AgentId, Part};
 use drover_runner::{Runner, Target};
@@ -61,7 +59,7 @@ async fn run(
     let (target, workspace) = match &resumed {
         Some(agent) => (Target::Existing(agent.id.clone()), agent.workspace.clone()),
         None => {
-            let workspace = super::workspace(chosen_folder(args))?;
+            let workspace = super::workspace_or_current(args.cwd.as_deref())?;
             (Target::New { id: AgentId::generate(), workspace: workspace.clone() }, workspace)
         }
     };
@@ -129,15 +127,11 @@ fn mention_unsent(reporter: &mut Reporter) {
 }
 
 fn check_folder(args: &Args, agent: &AgentRecord) -> Result<(), CliError> {
-    if args.cwd.is_some() && super::workspace(chosen_folder(args))? != agent.workspace {
+    if args.cwd.is_some() && super::workspace_or_current(args.cwd.as_deref())? != agent.workspace {
         let message = format!("{} works in {}", agent.id, agent.workspace.display());
         return Err(CliError::usage(message, "Leave out --cwd, or start a new agent there."));
     }
     Ok(())
-}
-
-fn chosen_folder(args: &Args) -> &Path {
-    args.cwd.as_deref().unwrap_or(Path::new("."))
 }
 
 async fn resumed_agent(args: &Args, runner: &Runner) -> Result<Option<AgentRecord>, CliError> {
@@ -150,7 +144,7 @@ async fn resumed_agent(args: &Args, runner: &Runner) -> Result<Option<AgentRecor
     if !args.latest && args.resume.is_none() {
         return Ok(None);
     }
-    let mut workspace = super::workspace(chosen_folder(args))?;
+    let mut workspace = super::workspace_or_current(args.cwd.as_deref())?;
     if let Some(name) = args.apart.name()? {
         workspace = worktree::folder_in(runner, &workspace, &name).await?;
     }
