@@ -85,7 +85,7 @@ impl Comparison {
     ) -> Result<(), CliError> {
         let home = Home::from_env()?;
         let config = Config::load(&home)?;
-        let services = super::cluster_doctor::check(&config).await;
+        let services = super::cluster::check(&config).await;
         for (name, checked) in self.note(services).unwrap_or_default() {
             let ok = self.note(checked).is_some();
             self.cluster.push(Service { name, ok });

@@ -1,5 +1,7 @@
 //! `drover agent`
 
+mod cloud;
+
 use std::path::{Path, PathBuf};
 
 use clap::{ValueHint, value_parser};
@@ -8,7 +10,6 @@ use drover_protocol::AgentId;
 use drover_store::{AgentRecord, RunStatus, Standing, Store, StoreError};
 use serde_json::{Value, json};
 
-use super::cloud_agent;
 use crate::error::{CliError, Exit, delivered};
 use crate::output::print_json;
 use crate::reporter::Reporter;
@@ -67,10 +68,10 @@ pub(super) enum Command {
 
 pub(super) async fn execute(command: Command) -> Result<Exit, CliError> {
     let done = match command {
-        Command::List { cloud: true, limit, json, .. } => cloud_agent::list(limit, json).await,
-        Command::Show { cloud: true, id, full, json } => cloud_agent::show(&id, full, json).await,
-        Command::BuildLog { id } => cloud_agent::build_log(&id).await,
-        Command::Cancel { id, .. } => cloud_agent::cancel(&id).await,
+        Command::List { cloud: true, limit, json, .. } => cloud::list(limit, json).await,
+        Command::Show { cloud: true, id, full, json } => cloud::show(&id, full, json).await,
+        Command::BuildLog { id } => cloud::build_log(&id).await,
+        Command::Cancel { id, .. } => cloud::cancel(&id).await,
         Command::List { cwd, limit, json, .. } => {
             read(async |log| log.list(cwd.as_deref(), limit, json).await).await
         }

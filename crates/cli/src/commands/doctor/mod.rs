@@ -1,5 +1,8 @@
 //! `drover doctor`
 
+mod cloud;
+mod cluster;
+
 use std::path::PathBuf;
 
 use clap::ValueHint;
@@ -34,8 +37,7 @@ pub(super) struct Args {
 pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     let workspace = super::workspace_or_current(args.cwd.as_deref())?;
     if args.cloud {
-        return super::cloud_doctor::execute(&workspace, args.environment.as_deref(), args.json)
-            .await;
+        return cloud::execute(&workspace, args.environment.as_deref(), args.json).await;
     }
     let checkup = Checkup::of(&Home::from_env()?, &workspace).await;
     let is_ready = checkup.problems.is_empty();

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::listing::text;
 use crate::client::Client;
+use crate::commands::listing::text;
 use crate::error::{CliError, delivered};
 use crate::output::print_json;
 use crate::reporter::Reporter;
