@@ -19,7 +19,7 @@ use crate::auth::Caller;
 use crate::bots::evals::Runs;
 use crate::changes::Change;
 use crate::error::{ApiError, Code};
-use crate::limits::{OpenStreams, RequestRates};
+use crate::limits::{OpenStreams, RequestRates, StreamSlot};
 use crate::metrics::Requests;
 use crate::{Demo, Playground};
 
@@ -98,6 +98,11 @@ impl App {
 
     pub(crate) fn config(&self) -> &Config {
         self.engine.config()
+    }
+
+    /// Fails if the caller has as many streams open as a user may.
+    pub(crate) fn stream_slot(&self, caller: &Caller) -> Result<StreamSlot, ApiError> {
+        self.streams.open(caller.user.id, self.config().server().max_streams)
     }
 
     /// Returns once `stop` has completed and the runs of this process have stopped.

@@ -1,9 +1,7 @@
 //! A session's events, as they stand or as they come.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -21,7 +19,7 @@ use crate::changes::{Change, next_change};
 use crate::error::ApiError;
 use crate::extract::{Json, Query};
 use crate::routes::Routes;
-use crate::streams::{OUTAGE_PAUSE, until_barred};
+use crate::streams::{OUTAGE_PAUSE, body_of, until_barred};
 
 const NDJSON: &str = "application/x-ndjson";
 const EVENTS_A_PAGE: u32 = 64;
@@ -144,9 +142,9 @@ async fn stream(
     wanted: Result<Query<Wanted>, ApiError>,
 ) -> Result<Response, Refusal> {
     let (Query(wanted), (agent, info)) = (wanted?, visitor.session(&app, &visitor.id).await?);
-    let slot = app.streams.open(visitor.caller.user.id, app.config().server().max_streams)?;
+    let slot = app.stream_slot(&visitor.caller)?;
     let reader = Reader::new(&app, &info, wanted.start_index);
-    let (client, mut chunks) = mpsc::channel(1);
+    let (client, chunks) = mpsc::channel(1);
     tokio::spawn(async move {
         let _slot = slot;
         tokio::select! {
@@ -157,8 +155,6 @@ async fn stream(
             }
         }
     });
-    let body = Body::from_stream(futures_util::stream::poll_fn(move |context| {
-        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
-    }));
+    let body = body_of(chunks);
     Ok(([(CONTENT_TYPE.as_str(), NDJSON), ("x-accel-buffering", "no")], body).into_response())
 }

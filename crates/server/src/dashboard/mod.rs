@@ -31,6 +31,7 @@ use axum::http::header::ACCEPT;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use tokio::sync::mpsc;
 
 use self::form::{Form, Posted};
 use self::html::Html;
@@ -40,6 +41,7 @@ pub(crate) use self::previews::divert as divert_previews;
 use self::viewer::Viewer;
 use crate::app::App;
 use crate::error::{ApiError, Code};
+use crate::streams::body_of;
 
 const THEME_LIFETIME: Duration = Duration::from_hours(365 * 24);
 
@@ -91,6 +93,11 @@ fn page(template: &impl Template) -> Reply {
 /// With the status of whatever `form` was refused for.
 fn form_page(template: &impl Template, form: &Form) -> Reply {
     Ok((form.status(), page(template)?).into_response())
+}
+
+fn event_stream(chunks: mpsc::Receiver<String>) -> Response {
+    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+    (headers, body_of(chunks)).into_response()
 }
 
 /// The addresses of a list's newest page and of its next, each empty if there is none to go to.

@@ -1,5 +1,6 @@
 //! Server-sent events: a run's, an agent's, and the log as it is stored.
 
+mod body;
 mod calls;
 mod compatible;
 mod narrator;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+pub(crate) use self::body::body_of;
 use self::compatible::Compatible;
 pub use self::narrator::Narrator;
 use self::native::Native;
@@ -138,9 +140,8 @@ async fn open<V: View>(
 ) -> Result<Response, ApiError> {
     let agent = app.readable_agent(&caller, &id).await?;
     let run = app.run(&agent, run_id.as_ref().unwrap_or(&agent.record.latest_run_id)).await?;
-    let settings = app.config().server();
-    let slot = app.streams.open(caller.user.id, settings.max_streams)?;
-    let retention = settings.retention.map_or(FOREVER_SECONDS, |kept| kept.as_secs());
+    let slot = app.stream_slot(&caller)?;
+    let retention = app.config().server().retention.map_or(FOREVER_SECONDS, |kept| kept.as_secs());
 
     let foreign = || ApiError::new(Code::InvalidLastEventId, "that is not a place in this stream");
     let subject = run_id.as_ref().map_or(id.as_str(), RunId::as_str);

@@ -3,18 +3,17 @@
 //! Nothing is queued for a client. It reads the log at its own pace, so one that stalls holds a
 //! page of events and delays nobody.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
 use drover_protocol::{AgentId, Event, EventBody, RunId};
-use drover_store::Cloud;
-use drover_store::StoreError;
+use drover_store::{Cloud, StoreError};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 use tracing::Instrument;
 
+use super::body_of;
 use super::teller::Teller;
 use super::view::{self, Frame, View};
 use crate::app::App;
@@ -58,7 +57,7 @@ impl<V: View> Pump<V> {
     }
 
     pub(super) fn start(mut self, caller: Caller, agent: Cloud, slot: StreamSlot) -> Body {
-        let (client, mut chunks) = mpsc::channel(1);
+        let (client, chunks) = mpsc::channel(1);
         let app = self.app.clone();
         let work = async move {
             let _slot = slot;
@@ -79,9 +78,7 @@ impl<V: View> Pump<V> {
             self.flush(&client).await;
         };
         tokio::spawn(work.in_current_span());
-        Body::from_stream(futures_util::stream::poll_fn(move |context| {
-            chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
-        }))
+        body_of(chunks)
     }
 
     async fn follow_through_outages(

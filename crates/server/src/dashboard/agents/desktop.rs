@@ -1,10 +1,8 @@
 //! An agent's desktop: watching it, and taking it over.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use askama::Template;
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -18,7 +16,7 @@ use tokio::time::sleep;
 
 use super::{Frame, status_badge};
 use crate::app::{App, CloudAgent};
-use crate::dashboard::{Html, Posted, Reply, Viewer, page, show};
+use crate::dashboard::{Html, Posted, Reply, Viewer, event_stream, page, show};
 use crate::error::{ApiError, Code};
 use crate::extract::Path;
 use crate::launch::steerable_agent;
@@ -111,8 +109,8 @@ pub(super) async fn watch(
     Path(id): Path<AgentId>,
 ) -> Reply {
     let agent = app.readable_agent(&viewer, &id).await?;
-    let slot = app.streams.open(viewer.user.id, app.config().server().max_streams)?;
-    let (client, mut chunks) = mpsc::channel(1);
+    let slot = app.stream_slot(&viewer)?;
+    let (client, chunks) = mpsc::channel(1);
     tokio::spawn(async move {
         let (_slot, is_on) = (slot, watch::Sender::new(false));
         tokio::select! {
@@ -123,11 +121,7 @@ pub(super) async fn watch(
             () = send_pictures(&app, &id, is_on.subscribe(), &client) => {}
         }
     });
-    let chunks = futures_util::stream::poll_fn(move |context| {
-        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
-    });
-    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(chunks)).into_response())
+    Ok(event_stream(chunks))
 }
 
 async fn send_states(

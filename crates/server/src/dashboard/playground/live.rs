@@ -1,16 +1,13 @@
 //! Tells a page when the bot has been reloaded, or an eval has ended.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::extract::State;
-use axum::response::IntoResponse;
 use tokio::sync::mpsc;
 
 use crate::Playground;
 use crate::app::App;
-use crate::dashboard::{Reply, Viewer};
+use crate::dashboard::{Reply, Viewer, event_stream};
 use crate::error::ApiError;
 
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -21,8 +18,8 @@ pub(super) fn version(app: &App, playground: &Playground) -> String {
 
 pub(super) async fn follow(State(app): State<App>, viewer: Viewer) -> Reply {
     super::visitor(&app, &viewer, "").await?;
-    let slot = app.streams.open(viewer.user.id, app.config().server().max_streams)?;
-    let (client, mut chunks) = mpsc::channel(1);
+    let slot = app.stream_slot(&viewer)?;
+    let (client, chunks) = mpsc::channel(1);
     tokio::spawn(async move {
         let _slot = slot;
         tokio::select! {
@@ -31,10 +28,7 @@ pub(super) async fn follow(State(app): State<App>, viewer: Viewer) -> Reply {
             _ = tell(&app, &viewer, &client) => {}
         }
     });
-    let chunks = futures_util::stream::poll_fn(move |context| {
-        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
-    });
-    Ok(([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response())
+    Ok(event_stream(chunks))
 }
 
 async fn tell(app: &App, viewer: &Viewer, client: &mpsc::Sender<String>) -> Result<(), ApiError> {

@@ -33,12 +33,8 @@ impl Visit {
         let failed = |cause: hyper::Error| {
             ApiError::new(Code::UpstreamError, format!("port {port} gave no HTTP reply: {cause}"))
         };
-        let limit = self.app.config().server().max_streams;
         let socket = match headers::is_websocket(request.headers()) {
-            true => Some((
-                upgrade::on(&mut request),
-                self.app.streams.open(self.caller.user.id, limit)?,
-            )),
+            true => Some((upgrade::on(&mut request), self.app.stream_slot(&self.caller)?)),
             false => None,
         };
         headers::inward(request.headers_mut(), site, port);

@@ -5,13 +5,10 @@
 
 use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeMap, HashMap};
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use axum::response::IntoResponse;
 use drover_engine::Progress;
 use drover_protocol::{AgentId, CallId, Event, EventBody};
 use drover_store::Thread;
@@ -26,7 +23,7 @@ use super::fold::Fold;
 use crate::app::App;
 use crate::changes::{Change, next_change};
 use crate::dashboard::agents::Status;
-use crate::dashboard::{Form, Html, Reply, Viewer, markdown};
+use crate::dashboard::{Form, Html, Reply, Viewer, event_stream, markdown};
 use crate::error::{ApiError, Code};
 use crate::extract::Path;
 use crate::streams::until_barred;
@@ -79,9 +76,9 @@ pub(super) async fn follow(
     let seq = seq.parse().ok().filter(|seq| *seq <= last_seq).ok_or_else(|| {
         ApiError::new(Code::InvalidLastEventId, "that is not a place in this transcript")
     })?;
-    let slot = app.streams.open(viewer.user.id, app.config().server().max_streams)?;
+    let slot = app.stream_slot(&viewer)?;
 
-    let (client, mut chunks) = mpsc::channel(1);
+    let (client, chunks) = mpsc::channel(1);
     let (caller, (folds, sent_parts)) = (viewer.caller.clone(), Default::default());
     let mut follower =
         Follower { app: app.clone(), viewer, agent: id, seq, settled_seq: 0, folds, sent_parts };
@@ -95,11 +92,7 @@ pub(super) async fn follow(
             _ = follower.run(&client) => {}
         }
     });
-    let chunks = futures_util::stream::poll_fn(move |context| {
-        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<String, Infallible>))
-    });
-    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(chunks)).into_response())
+    Ok(event_stream(chunks))
 }
 
 impl Follower {
