@@ -1,6 +1,4 @@
-//! Drover's HTTP API: routes, authentication and wire formats.
-//!
-//! It holds no SQL and no business rules, and the names of Cursor's API go no further than here.
+//! Drover's HTTP API: routes, authentication, wire formats and the dashboard. It holds no SQL.
 
 mod admin;
 mod app;
