@@ -193,6 +193,12 @@ impl Client {
         object.ok_or_else(|| self.unusable("something other than a JSON object"))
     }
 
+    /// For a request that may take any time, such as an upload. It is null if the reply is not JSON.
+    pub(crate) async fn slow_json(&self, request: RequestBuilder) -> Result<Value, Refusal> {
+        let body = self.bytes(self.send(request).await?).await?;
+        Ok(serde_json::from_slice(&body).unwrap_or_default())
+    }
+
     fn lost(&self, error: &reqwest::Error) -> Refusal {
         Refusal {
             code: String::new(),

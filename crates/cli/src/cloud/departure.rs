@@ -131,8 +131,7 @@ pub(super) async fn upload(
     preview.takes(bytes.len())?;
     let request = client.request(Method::POST, client.url(&["v1", "transfers"], &[]));
     let request = request.header(CONTENT_TYPE, "application/octet-stream").body(bytes);
-    let reply = client.bytes(client.send(request).await?).await?;
-    let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+    let reply = client.slow_json(request).await?;
     client.read(reply["id"].clone())
 }
 

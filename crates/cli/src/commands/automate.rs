@@ -78,8 +78,7 @@ impl Draft {
         // A model may take longer than an ordinary request is given.
         let request = client.request(Method::POST, client.url(&["v1", "automation-drafts"], &[]));
         let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
-        let reply = client.bytes(client.send(request).await?).await?;
-        let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+        let reply = client.slow_json(request).await?;
         let mut body: serde_json::Map<String, Value> = client.read(reply["automation"].clone())?;
         body.insert("scope".into(), json!(scope));
 

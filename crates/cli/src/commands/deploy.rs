@@ -89,8 +89,8 @@ pub(super) async fn execute(args: Args) -> Result<Exit, CliError> {
     let body = body.to_string();
     let request = client.request(Method::PUT, url(&client, &[&name, "files"]));
     // With no time limit, since the server has one for the install.
-    let reply = client.send(request.header(CONTENT_TYPE, "application/json").body(body)).await?;
-    let saved: Value = serde_json::from_slice(&client.bytes(reply).await?).unwrap_or_default();
+    let saved =
+        client.slow_json(request.header(CONTENT_TYPE, "application/json").body(body)).await?;
     let revision: u32 = client.read(saved["revision"].clone())?;
     reporter.note(match before["revision"] == revision {
         true => format!("Nothing has changed in {name} since revision {revision}."),
