@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::folder::{INSTRUCTIONS, SETTINGS};
 use crate::project::is_script;
-use crate::{Bot, Files, Problem, Problems, project_folder};
+use crate::{Files, Problem, Problems, project_folder};
 
 impl Problem {
     /// An empty file and line 0 stand for none.
@@ -25,12 +25,6 @@ impl Problems {
         let (placed, rest) = self.0.into_iter().partition(|problem| problem.file.is_some());
         let rest = Self(rest).in_files(&Files::read(dir).unwrap_or_default());
         Self([placed, rest.below(&project_folder(dir)).0].concat())
-    }
-
-    /// For those about its fields. The files are relative to its project.
-    #[must_use]
-    pub fn in_bot(self, bot: &Bot) -> Self {
-        if bot.files.is_empty() { self } else { self.in_files(&bot.files) }
     }
 
     /// For files that are relative to `project`. One with no file is about the whole of it.

@@ -21,13 +21,9 @@ pub struct CloudEnvironment {
     /// Each with its name, if it has one.
     pub ports: Vec<(u16, Option<String>)>,
     pub repository_dependencies: Vec<String>,
-    pub egress_mode: Option<EgressMode>,
-    pub egress_allowlist: Vec<HostPattern>,
     pub disable_all_mcp_servers: bool,
     /// Empty means no limit.
     pub mcp_server_allowlist: Vec<AllowedMcpServer>,
-    pub chrome_executable_path: Option<String>,
-    pub enable_testing: Option<bool>,
 }
 
 /// Its paths are relative to the repository's root.
@@ -51,7 +47,7 @@ pub struct Terminal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EgressMode {
+pub(crate) enum EgressMode {
     Everything,
     InheritedAndAllowlist,
     DefaultsAndAllowlist,
@@ -103,7 +99,6 @@ impl EnvironmentFile {
             ))
         });
         let (hosts, mode) = (hosts.transpose()?, root.choice("egressMode", &EGRESS_MODES)?);
-        let listed = hosts.iter().flat_map(|(_, list)| list);
         let environment = CloudEnvironment {
             name: root.text("name")?,
             user: root.text("user")?,
@@ -114,13 +109,12 @@ impl EnvironmentFile {
             terminals: objects(root.take("terminals"), read_terminal)?,
             ports: objects(root.take("ports"), read_port)?,
             repository_dependencies: root.texts("repositoryDependencies")?.unwrap_or_default(),
-            egress_mode: mode.as_ref().map(|mode| mode.pattern),
-            egress_allowlist: listed.map(|entry| entry.pattern.clone()).collect(),
             disable_all_mcp_servers: root.flag("disableAllMcpServers")?.unwrap_or(false),
             mcp_server_allowlist: objects(root.take("mcpServerAllowlist"), read_allowed_server)?,
-            chrome_executable_path: root.text("chromeExecutablePath")?,
-            enable_testing: root.flag("enable_testing")?,
         };
+        // Cursor's format has these two, which change nothing here.
+        root.text("chromeExecutablePath")?;
+        root.flag("enable_testing")?;
         let network = NetworkFile::of_environment(mode, hosts);
         Ok(Self { environment, network, origin: root.node.origin("") })
     }

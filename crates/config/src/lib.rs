@@ -40,7 +40,7 @@ mod units;
 mod verdict;
 mod worktrees;
 
-pub use cloud::{AllowedMcpServer, CloudEnvironment, Dockerfile, EgressMode, ImageBuild, Terminal};
+pub use cloud::{AllowedMcpServer, CloudEnvironment, Dockerfile, ImageBuild, Terminal};
 pub use config::Config;
 pub use environment::Environment;
 pub use error::{ConfigError, most_similar};

@@ -70,10 +70,6 @@ pub(crate) struct McpFile {
 }
 
 impl McpServer {
-    pub fn is_stdio(&self) -> bool {
-        matches!(self.written, Written::Stdio { .. })
-    }
-
     /// Whether `tools` and `disabledTools` let the agent have this tool.
     pub fn offers(&self, tool: &str) -> bool {
         let lists = |names: &[String]| names.iter().any(|name| name == tool || name == "*");

@@ -1,10 +1,11 @@
 //! On a server the environment opens hosts. A repository can only close them.
 
 use super::{HostPattern, NetworkFile, NetworkMode, NetworkPolicy, NetworkTable};
+use crate::Origin;
+use crate::cloud::EgressMode;
 use crate::layers::Rank;
 use crate::merge::Merge;
 use crate::verdict::{Entry, Side};
-use crate::{EgressMode, Origin};
 
 const CLOSED: &str = "the server's environment does not allow it";
 const PRIVATE: &str = "a repository may not open addresses, only public names";

@@ -1,4 +1,4 @@
-use drover_config::{Dockerfile, EgressMode, SetupSteps, WarningKind};
+use drover_config::{Dockerfile, SetupSteps, WarningKind};
 
 use crate::explain;
 use crate::project::{Project, assert_has};
@@ -39,10 +39,6 @@ fn the_cloud_environment_is_read() {
         (Dockerfile::Path(".cursor/Dockerfile".into()), "".into())
     );
     assert_eq!((environment.terminals.len(), environment.ports), (2, vec![(80, None)]));
-    assert_eq!(
-        (environment.egress_mode, environment.enable_testing),
-        (Some(EgressMode::AllowlistOnly), Some(true))
-    );
     assert!(settings.trust_request().is_none() && settings.warnings().is_empty());
 
     for (text, cause) in [

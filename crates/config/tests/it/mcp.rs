@@ -81,7 +81,7 @@ fn an_http_server_is_filled_in() {
     assert_eq!(exposed(&headers), ["Key=model-key-1"]);
     assert_eq!(auth.unwrap().client_secret.unwrap().expose(), "Bearer model-key-1");
     let server = project.untrusted().mcp_servers()[0].clone();
-    assert!(server.required && !server.is_stdio() && server.timeout.unwrap().as_secs() == 5);
+    assert!(server.required && server.timeout.unwrap().as_secs() == 5);
     assert_eq!(["a", "b", "c"].map(|tool| server.offers(tool)), [true, false, false]);
 }
 
