@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::{filled, text};
 use crate::common::address::is_name;
-use crate::common::signature;
 use crate::common::webhook::header;
+use crate::common::{mark, signature};
 use crate::{Envelope, EventKind, Filter, Refusal, Webhook};
 
 const LONGEST_NAME: usize = 100;
@@ -87,7 +87,7 @@ pub(super) fn joined(parts: [&Value; 2]) -> String {
 }
 
 pub(super) fn mark(service: &str, comment_id: &str) -> String {
-    format!("{service}:comment:{comment_id}")
+    mark::of(service, "comment", comment_id)
 }
 
 /// The issue that a delivery is about.
