@@ -1,7 +1,7 @@
 //! One module a service: its deliveries, and the writes that Drover makes to it.
 //!
-//! A service is a [`Connector`] and a [`Service`] that describes it. Nothing outside its module
-//! knows its formats.
+//! A service is a [`Connector`] and a [`Service`] that describes it. Its module turns its formats
+//! into activities, and effects into its requests.
 
 mod bitbucket;
 mod chat;
