@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::panic::{self, PanicHookInfo};
 use std::sync::{Arc, Mutex};
 
 use rustix::process::Pid;
@@ -42,6 +43,7 @@ pub(super) fn run(
     proxy: Option<TcpListener>,
     ready: &Started,
 ) -> io::Result<()> {
+    panic::set_hook(Box::new(end_on_panic));
     let server = Arc::new(Server {
         plan: Arc::new(plan),
         children,
@@ -75,6 +77,14 @@ pub(super) fn run(
     let _quiet = (lock(&server.committing), server.children.freeze());
     platform::end_descendants();
     system::exit(0)
+}
+
+/// Ends the sandbox, so that no call waits for a thread that is gone. The report is cut short, as
+/// the host reads this pipe only at the end, and a write that filled it would never return.
+fn end_on_panic(panic: &PanicHookInfo<'_>) {
+    let report = panic.to_string().replace('\n', " ");
+    let _ = writeln!(io::stderr(), "The sandbox's helper {report:.500}");
+    system::exit(1)
 }
 
 fn answer(server: &Server, stream: &Stream) -> io::Result<()> {

@@ -47,6 +47,19 @@ fn glob_finds_files_that_git_does_not_ignore_in_order() {
 }
 
 #[test]
+fn a_glob_too_large_to_compile_is_refused_and_the_sandbox_goes_on() {
+    everywhere(async |machine| {
+        machine.put("a", "");
+        let sandbox = machine.start().await;
+        let nested = |depth| "{a,b".repeat(depth) + &"}".repeat(depth);
+        for pattern in [nested(100), "?".repeat(1 << 20)] {
+            assert!(matches!(sandbox.glob(&pattern, ".", 9).await, Err(FileError::Pattern { .. })));
+        }
+        assert_eq!(sandbox.glob(&nested(64), ".", 9).await.unwrap().items, ["a"]);
+    });
+}
+
+#[test]
 fn grep_finds_lines_in_text_files_in_order() {
     everywhere(async |machine| {
         fill(&machine);

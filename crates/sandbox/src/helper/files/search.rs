@@ -19,6 +19,8 @@ const MAX_MATCH_TEXT: usize = 500;
 const MAX_LINE: usize = 16 << 20;
 /// Compiling a far longer one panics.
 const MAX_GLOB_BYTES: usize = 1024;
+/// So does one that nests many more: each is three levels of a regex, which may have 250.
+const MAX_GLOB_BRACES: usize = 64;
 
 impl Files<'_> {
     pub(super) fn glob(
@@ -151,6 +153,12 @@ impl Filter {
         if pattern.len() > MAX_GLOB_BYTES {
             let cause = format!("it is longer than {MAX_GLOB_BYTES} bytes");
             return Err(invalid(&format!("{pattern:.40}…"), &cause));
+        }
+        if pattern.matches('{').count() > MAX_GLOB_BRACES {
+            return Err(invalid(
+                pattern,
+                &format!("it has over {MAX_GLOB_BRACES} pairs of braces"),
+            ));
         }
         let positive = pattern.strip_prefix('!').unwrap_or(pattern);
         let mut glob = match positive.strip_prefix("./") {
