@@ -8,6 +8,7 @@ mod changes;
 mod checkout;
 mod cloud;
 mod error;
+mod files;
 mod git;
 mod install;
 mod merge;

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use super::remote::Repo;
-use super::{Result, Workspaces, digest, files};
+use super::{Result, Workspaces, digest};
 use crate::error::At;
+use crate::files;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {

@@ -13,10 +13,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
 use super::agent::AgentFolder;
-use super::files::{self, Folder};
-use super::results::Redactor;
+use super::redact::Redactor;
 use super::{CloudError, Result, Workspaces, blocking};
 use crate::error::At;
+use crate::files::{self, Folder};
 
 pub(super) const ARTIFACTS: &str = "artifacts";
 const MAX_FILES: usize = 1000;

@@ -10,8 +10,9 @@ use drover_protocol::AgentId;
 
 use super::agent::AgentFolder;
 use super::remote::{self, Repo};
-use super::{CloudError, Result, Workspaces, blocking, files, lock, new_id, snapshots};
+use super::{CloudError, Result, Workspaces, blocking, lock, new_id, snapshots};
 use crate::error::At;
+use crate::files;
 
 const TRASH: &str = "trash";
 pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);

@@ -9,9 +9,9 @@ use drover_sandbox::{Disk, Image, OverlaySupport, Sandbox, SandboxError, Spec};
 
 use super::agent::{AgentFolder, Layout};
 use super::environment::Build;
-use super::files::{self, Folder};
 use super::{Result, Workspaces, blocking};
 use crate::error::At;
+use crate::files::{self, Folder};
 use crate::git::Git;
 
 pub(super) const WORKSPACE: &str = drover_sandbox::SERVER_WORKSPACE;

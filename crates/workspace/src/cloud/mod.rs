@@ -18,22 +18,23 @@ mod cluster;
 mod collect;
 mod environment;
 mod error;
-mod files;
 mod image;
 mod machine;
 mod policy;
 mod prepare;
+mod redact;
 mod remote;
 mod results;
 mod services;
 mod snapshots;
 mod source;
 mod transfer;
+mod turns;
 mod workspace;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use drover_config::{Config, Home};
 use drover_protocol::CloudSpec;
@@ -48,6 +49,7 @@ use self::remote::{Access, Address, Commits, Mirror, Repo, is_branch_name, is_re
 pub use self::remote::{PullRequestPage, Tokens};
 pub use self::results::{BeforePush, Save, Saved};
 pub use self::transfer::{Transfer, Upstream, pull};
+use self::turns::Turns;
 pub use self::workspace::Workspace;
 use crate::error::At;
 
@@ -163,23 +165,6 @@ impl Workspaces {
     }
 }
 
-/// A lock for each name, which lasts while anyone holds it or waits for it.
-#[derive(Default)]
-struct Turns<T>(Mutex<HashMap<String, Weak<tokio::sync::Mutex<T>>>>);
-
-impl<T: Default> Turns<T> {
-    fn of(&self, name: &str) -> Arc<tokio::sync::Mutex<T>> {
-        let mut all = lock(&self.0);
-        if let Some(turn) = all.get(name).and_then(Weak::upgrade) {
-            return turn;
-        }
-        all.retain(|_, turn| turn.strong_count() > 0);
-        let turn = Arc::default();
-        all.insert(name.to_owned(), Arc::downgrade(&turn));
-        turn
-    }
-}
-
 /// A file name that stands for `parts`.
 fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut hash = Sha256::new();
@@ -188,6 +173,11 @@ fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hash.update(part);
     }
     format!("{:.32x}", hash.finalize())
+}
+
+/// At most the last `bytes` of `text`.
+fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
 fn new_id() -> String {

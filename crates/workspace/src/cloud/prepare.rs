@@ -10,13 +10,13 @@ use futures_util::future::{BoxFuture, try_join_all};
 
 use super::agent::{AgentFolder, Checkout, Record};
 use super::environment::{self, Recipe};
-use super::files::Folder;
 use super::machine::{self, WORKSPACE};
 use super::remote::{Commit, Mirror};
 use super::services::Services;
 use super::source::Start;
 use super::{CloudError, Result, Workspace, Workspaces, artifacts, blocking, digest};
 use crate::error::At;
+use crate::files::Folder;
 
 pub(super) const RESTORING: &str = "Restoring the workspace from its snapshot";
 

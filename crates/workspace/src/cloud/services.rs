@@ -6,13 +6,14 @@ use std::time::Duration;
 use drover_config::{CloudEnvironment, ImageBuilder, MachineSettings};
 use drover_sandbox::{Exit, Sandbox};
 
-use super::Result;
 use super::environment::Step;
 use super::image::{Wanted, Wish};
 use super::machine::WORKSPACE;
+use super::{Result, tail};
 
 /// A `start` that is itself a server never ends.
 const START_WAIT: Duration = Duration::from_secs(10);
+const SHOWN_BYTES: usize = 2000;
 const LOGS: &str = "$TMPDIR/terminals";
 const BUILT_ON_HOST: &str =
     "The Dockerfile's steps run in containers on the server's own kernel, and not in a VM.";
@@ -92,12 +93,8 @@ impl Services {
                 continue;
             };
             let output = report.output.head + &report.output.tail;
-            let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(2000))..];
-            warnings.push(format!(
-                "`start` ({}) failed with {code}: {}",
-                step.command,
-                tail.trim()
-            ));
+            let said = tail(&output, SHOWN_BYTES).trim();
+            warnings.push(format!("`start` ({}) failed with {code}: {said}", step.command));
         }
         for (number, (step, _)) in (1..).zip(&self.terminals) {
             let log = format!("mkdir -p \"{LOGS}\"; exec > \"{LOGS}/{number}.log\" 2>&1");

@@ -10,8 +10,9 @@ use drover_protocol::AgentId;
 use super::agent::{AgentFolder, Layout, Record};
 use super::environment::Build;
 use super::machine::{self, Machine};
-use super::{Result, Workspaces, blocking, files, new_id};
+use super::{Result, Workspaces, blocking, new_id};
 use crate::error::At;
+use crate::files;
 
 impl Workspaces {
     /// False if the workspace is in use, or there is nothing to do.

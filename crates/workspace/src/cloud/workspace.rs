@@ -10,7 +10,8 @@ use super::agent::{AgentFolder, Record};
 use super::cluster::OpenCopy;
 use super::machine::{Machine, WORKSPACE};
 use super::services::Services;
-use super::{Result, Workspaces, files, lock};
+use super::{Result, Workspaces, lock};
+use crate::files;
 
 pub struct Workspace {
     pub(super) workspaces: Workspaces,

@@ -2,14 +2,11 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::fs::{self, File};
 
 use super::{Worktree, Worktrees, beside};
 use crate::error::At;
-use crate::{Checkout, Result, WorkspaceError, git};
+use crate::{Checkout, Result, WorkspaceError, files, git};
 
 /// What became of the branch.
 pub enum Removed {
@@ -93,7 +90,7 @@ async fn holds_commits(checkout: &Checkout, tree: &str, base: &str, tip: &str) -
 async fn delete(checkout: &Checkout, worktree: &Worktree, keep_branch: bool) -> Result<bool> {
     let Worktree { path, name, .. } = worktree;
     for folder in [path, &worktree.caches()] {
-        remove_folder(folder).at(folder)?;
+        files::remove(folder).at(folder)?;
     }
     // With the folder gone, git looks at none of its files. It fails if it has already pruned it.
     let forget = ["worktree", "remove", "--force", "--force", "--"].map(OsStr::new);
@@ -108,23 +105,4 @@ async fn delete(checkout: &Checkout, worktree: &Worktree, keep_branch: bool) -> 
     fs::remove_file(&record).at(&record)?;
     let _ = fs::remove_file(beside(path, "lock"));
     Ok(checkout.commit(&format!("refs/heads/{}", name.branch())).await?.is_none())
-}
-
-fn remove_folder(folder: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        // Some build tools make their folders read-only.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            make_writable(folder).and_then(|()| fs::remove_dir_all(folder))
-        }
-        removed => removed,
-    }
-}
-
-fn make_writable(path: &Path) -> io::Result<()> {
-    if !path.symlink_metadata()?.is_dir() {
-        return Ok(());
-    }
-    fs::set_permissions(path, Permissions::from_mode(0o700))?;
-    fs::read_dir(path)?.try_for_each(|entry| make_writable(&entry?.path()))
 }

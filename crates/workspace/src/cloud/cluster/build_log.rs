@@ -5,9 +5,10 @@ use std::time::Duration;
 use drover_protocol::AgentId;
 
 use super::{Cluster, new_key};
+use crate::cloud::Result;
 use crate::cloud::agent::AgentFolder;
-use crate::cloud::{Result, files};
 use crate::error::At;
+use crate::files;
 
 const SEND_EVERY: Duration = Duration::from_secs(2);
 

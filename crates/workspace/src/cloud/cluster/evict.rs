@@ -4,7 +4,8 @@ use super::Cluster;
 use super::mark::{Mark, State};
 use crate::cloud::agent::AgentFolder;
 use crate::cloud::collect::{discard, list};
-use crate::cloud::{CloudError, Collected, Result, Workspaces, blocking, files};
+use crate::cloud::{CloudError, Collected, Result, Workspaces, blocking};
+use crate::files;
 
 impl Workspaces {
     pub(in crate::cloud) async fn collect_copies(

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::agent::{AgentFolder, Record};
 use crate::cloud::environment::boot_id;
-use crate::cloud::{Result, digest, files, new_id};
+use crate::cloud::{Result, digest, new_id};
 use crate::error::At;
+use crate::files;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Mark {

@@ -7,7 +7,8 @@ use super::mark::Mark;
 use super::{Cluster, upload_key};
 use crate::cloud::collect::{UPLOAD_LIFE, list};
 use crate::cloud::remote::is_hex;
-use crate::cloud::{CloudError, Result, Workspaces, files};
+use crate::cloud::{CloudError, Result, Workspaces};
+use crate::files;
 
 impl Workspaces {
     /// Stores the workspace, artifacts and build log of each of the store's agents that has no

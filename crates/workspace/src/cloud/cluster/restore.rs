@@ -13,9 +13,9 @@ use super::mark::{Mark, State};
 use super::{AT_ONCE, Cluster};
 use crate::cloud::agent::AgentFolder;
 use crate::cloud::collect::discard;
-use crate::cloud::files::{self, Folder};
 use crate::cloud::{Result, Workspaces, blocking, digest};
 use crate::error::At;
+use crate::files::{self, Folder};
 
 impl Workspaces {
     /// For somebody who only looks at the files.

@@ -18,9 +18,9 @@ use super::mark::{Mark, Prints};
 use super::{AT_ONCE, Cluster, new_key};
 use crate::cloud::agent::{AgentFolder, Record};
 use crate::cloud::collect::DAY;
-use crate::cloud::files::{self, Folder};
 use crate::cloud::{CloudError, Result, Workspaces, blocking, digest, machine, new_id, snapshots};
 use crate::error::At;
+use crate::files::{self, Folder};
 
 /// Files' times move in ticks, so a write in the tick of a print would not show in the next.
 const CLOCK_TICK: Duration = Duration::from_millis(10);

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Build, Built};
-use crate::cloud::files::Folder;
 use crate::cloud::machine::{Machine, OBJECTS};
 use crate::cloud::remote::{Repo, lfs};
 use crate::cloud::source::{Source, Start};
-use crate::cloud::{CloudError, Result, blocking, digest, files};
+use crate::cloud::{CloudError, Result, blocking, digest};
 use crate::error::At;
+use crate::files::{self, Folder};
 use crate::git::Git;
 
 /// Repacking would copy what is borrowed, and could go on after the command that began it.

@@ -10,9 +10,9 @@ use tokio::io::AsyncReadExt;
 
 use super::{Recipe, Step};
 use crate::cloud::machine::Machine;
-use crate::cloud::results::Redactor;
+use crate::cloud::redact::Redactor;
 use crate::cloud::source::Source;
-use crate::cloud::{CloudError, Order, Result, lock};
+use crate::cloud::{CloudError, Order, Result, lock, tail};
 use crate::git::{self, Git};
 
 const KEPT_BYTES: usize = 64 << 10;
@@ -59,8 +59,8 @@ pub(super) async fn run(order: &Order<'_>, recipe: &Recipe, machine: &Machine) -
         };
         // Redacted first, so that no secret is cut in two.
         let output = redactor.text(&output);
-        let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES))..];
-        let output = tail.trim().to_owned() + &redactor.text(refusals.lines().as_bytes());
+        let said = tail(&output, SHOWN_BYTES).trim();
+        let output = said.to_owned() + &redactor.text(refusals.lines().as_bytes());
         outcome = Err(CloudError::Install { command, ending, output });
         break;
     }

@@ -20,8 +20,9 @@ pub(super) use self::recipe::{Recipe, Step};
 use super::agent::Layout;
 use super::image::Defaults;
 use super::machine;
-use super::{CloudError, Order, Result, Workspaces, blocking, files, lock, new_id};
+use super::{CloudError, Order, Result, Workspaces, blocking, lock, new_id};
 use crate::error::At;
+use crate::files;
 
 /// With the time at which it happened.
 pub(super) type LastFailure = Option<(Instant, CloudError)>;

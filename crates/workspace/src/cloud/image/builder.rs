@@ -12,8 +12,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::log::Log;
 use crate::cloud::remote::last_words;
-use crate::cloud::{CloudError, Result, files};
+use crate::cloud::{CloudError, Result};
 use crate::error::At;
+use crate::files;
 use crate::git;
 
 /// By these a builder finds its own images, or its daemon. No build step sees them.

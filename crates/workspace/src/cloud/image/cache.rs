@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::plan::Plan;
 use super::{Image, builder};
 use crate::cloud::collect::{DAY, discard, list};
-use crate::cloud::{CloudError, Order, Result, Workspaces, files, lock};
+use crate::cloud::{CloudError, Order, Result, Workspaces, lock};
 use crate::error::At;
+use crate::files;
 
 /// A tag moves, and packages get fixes.
 const FRESH_FOR: Duration = DAY.saturating_mul(7);

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use crate::cloud::Result;
-use crate::cloud::results::Redactor;
+use crate::cloud::redact::Redactor;
+use crate::cloud::{Result, tail};
 use crate::error::At;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -46,7 +46,7 @@ impl Log {
             let _ = write!(self.file, "{line}{cut}");
         }
         self.tail += &line;
-        let start = self.tail.ceil_char_boundary(self.tail.len().saturating_sub(SHOWN_BYTES));
+        let start = self.tail.len() - tail(&self.tail, SHOWN_BYTES).len();
         self.tail.drain(..start);
     }
 

@@ -29,10 +29,10 @@ use self::job::Job;
 use self::log::Log;
 use self::plan::{Origin, Plan};
 use super::agent::AgentFolder;
-use super::files::{self, Folder};
 use super::source::Start;
 use super::{CloudError, Order, Result, Workspaces, blocking, new_id};
 use crate::error::At;
+use crate::files::{self, Folder};
 
 /// A shorter secret could be in an image by chance.
 const RECOGNISABLE_SECRET: usize = 12;

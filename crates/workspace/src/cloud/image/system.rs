@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::archive::Defaults;
 use super::root::Root;
-use crate::cloud::files;
+use crate::files;
 
 const MAX_ACCOUNT_BYTES: u64 = 1 << 20;
 

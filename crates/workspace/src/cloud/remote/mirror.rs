@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Access, Address, Call, Refs, Repo, refs};
-use crate::cloud::files::{self, Folder};
 use crate::cloud::{CloudError, Result, blocking, lock};
 use crate::error::At;
+use crate::files::{self, Folder};
 
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 const MAX_KNOWN: usize = 4096;

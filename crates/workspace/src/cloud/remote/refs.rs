@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::is_hex;
 use crate::cloud::digest;
-use crate::cloud::files::Folder;
+use crate::files::Folder;
 
 /// What a remote has now.
 #[derive(Default)]

@@ -2,7 +2,6 @@
 
 mod commit;
 mod outbox;
-mod redact;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,16 +11,16 @@ use futures_util::future::BoxFuture;
 
 pub(super) use self::commit::{resolve, stage};
 pub(super) use self::outbox::{MAX_PACK_BYTES, Outbox, Review, revisions, store_lfs, take_commits};
-pub(super) use self::redact::Redactor;
 use super::agent::{AgentFolder, Checkout, Pushed};
 use super::environment::send_objects;
 use super::error::tells_of_outage;
-use super::files::Folder;
 use super::machine::Machine;
+use super::redact::Redactor;
 use super::remote::{Mirror, clear_leftovers, last_words};
 use super::workspace::identity;
 use super::{CloudError, Result, Workspace, artifacts, blocking, lock};
 use crate::error::At;
+use crate::files::Folder;
 use crate::git::Git;
 use crate::snapshot::Status;
 

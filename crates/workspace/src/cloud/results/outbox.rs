@@ -10,11 +10,11 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::Redactor;
-use crate::cloud::files::Folder;
+use crate::cloud::redact::Redactor;
 use crate::cloud::remote::{Repo, lfs};
 use crate::cloud::{CloudError, Result, blocking, digest};
 use crate::error::At;
+use crate::files::Folder;
 use crate::git::{self, Git};
 
 pub(crate) const MAX_PACK_BYTES: u64 = 2 << 30;

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use drover_protocol::AgentId;
 
 use super::parcel::{self, Manifest, PACK};
-use crate::cloud::files::Folder;
+use crate::cloud::redact::Redactor;
 use crate::cloud::remote::{Repo, https_form};
-use crate::cloud::results::{Outbox, Redactor, Review, resolve, revisions};
+use crate::cloud::results::{Outbox, Review, resolve, revisions};
 use crate::cloud::{CloudError, Result, digest};
 use crate::error::At;
+use crate::files::Folder;
 use crate::git::{self, Git};
 use crate::merge::{Incoming, Plan};
 use crate::snapshot::{self, Status};

@@ -7,8 +7,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, Header};
 
+use crate::cloud::redact::Redactor;
 use crate::cloud::remote::{is_hex, lfs};
-use crate::cloud::results::{Outbox, Redactor, revisions, store_lfs};
+use crate::cloud::results::{Outbox, revisions, store_lfs};
 use crate::cloud::{CloudError, Result, blocking};
 use crate::error::At;
 

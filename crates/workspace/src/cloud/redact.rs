@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use crate::cloud::{CloudError, Result};
+use super::{CloudError, Result};
 
 const REDACTED: &[u8] = b"[REDACTED]";
 const CHUNK_BYTES: u64 = 1 << 20;
