@@ -1,5 +1,6 @@
 //! Why a run could not start, or could not be recorded. Any other failure is its outcome.
 
+use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -106,4 +107,10 @@ impl RunError {
             _ => true,
         }
     }
+}
+
+/// By the system's words or SQLite's, since git and other programs pass on no more than words.
+pub(crate) fn tells_of_full_disk(error: &impl Display) -> bool {
+    let said = error.to_string();
+    said.contains("No space left on device") || said.contains("database or disk is full")
 }

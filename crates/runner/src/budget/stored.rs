@@ -16,7 +16,7 @@ use tokio::task::AbortHandle;
 use super::arithmetic::{Call, Grant};
 use super::caps::{Cap, Scope, caps};
 use crate::cloud::Job;
-use crate::cloud::outage::tells_of_full_disk;
+use crate::error::tells_of_full_disk;
 use crate::lock;
 
 /// Enough for nearly any step. Some models could write four times as much.

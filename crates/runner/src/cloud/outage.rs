@@ -1,7 +1,6 @@
 //! Has a bot's run wait while its repository's host is down or the disk is full, since nobody is
 //! there to start it again.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use drover_agent::Log;
@@ -10,6 +9,7 @@ use drover_workspace::CloudError;
 use tokio::time::Instant;
 
 use super::{CloudRunner, Job};
+use crate::error::tells_of_full_disk;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -63,10 +63,4 @@ pub(super) fn may_pass(error: &CloudError) -> bool {
     let is_failed_write = matches!(error, CloudError::System(_) | CloudError::Fetch { .. })
         && FAILED_WRITES.iter().any(|words| said.contains(words));
     error.is_outage() || tells_of_full_disk(error) || is_failed_write
-}
-
-/// By the system's words or SQLite's, since git and other programs pass on no more than words.
-pub(crate) fn tells_of_full_disk(error: &impl Display) -> bool {
-    let said = error.to_string();
-    said.contains("No space left on device") || said.contains("database or disk is full")
 }

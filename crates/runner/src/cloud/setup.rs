@@ -12,12 +12,12 @@ use drover_workspace::{CloudError, Order, Workspace};
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
 
-use super::outage::tells_of_full_disk;
 use super::{CloudRunner, Job};
 use crate::RunError;
 use crate::attempt::{unenforced, warning};
 use crate::bots::code::{Shelf, seed, skills};
 use crate::connections::Connections;
+use crate::error::tells_of_full_disk;
 
 /// To tell whether the model has worked in an agent yet.
 const RUNS_LOOKED_AT: u32 = 100;
