@@ -180,7 +180,7 @@ impl Engine {
     }
 
     /// Ends what a finished run has left running. It does nothing to an active run.
-    pub async fn stop_lingering(&self, agent: &AgentId) {
+    pub(crate) async fn stop_lingering(&self, agent: &AgentId) {
         self.0.runner.stop_lingering(agent).await;
         self.ask_worker(agent, Errand::StopLingering).await;
     }

@@ -1,7 +1,7 @@
 //! Appends to a log. On SQLite, those that wait for the database at the same time share one
 //! transaction. On PostgreSQL each has its own, and outlasts an outage.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use drover_protocol::{CallId, Event, EventBody};
@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use crate::sql::Scope;
-use crate::{Lease, Store, StoreError, events};
+use crate::{Lease, Store, StoreError, events, lock};
 
 const MOST_AT_ONCE: usize = 64;
 const LONGEST_OUTAGE: Duration = Duration::from_mins(5);
@@ -95,7 +95,7 @@ impl Store {
         bodies: Vec<EventBody>,
     ) -> oneshot::Receiver<Vec<Event>> {
         let (reply, stored) = oneshot::channel();
-        let mut waiting = self.appends.lock();
+        let mut waiting = lock(&self.appends.0);
         if waiting.is_none() {
             tokio::spawn(self.clone().write_waiting());
         }
@@ -108,7 +108,7 @@ impl Store {
         loop {
             // After a failure each tries alone, and so gets the error that is its own.
             let _ = self.write_some().await;
-            if self.appends.lock().take_if(|waiting| waiting.is_empty()).is_some() {
+            if lock(&self.appends.0).take_if(|waiting| waiting.is_empty()).is_some() {
                 return;
             }
         }
@@ -116,7 +116,7 @@ impl Store {
 
     async fn write_some(&self) -> Result<(), StoreError> {
         let transaction = self.write().await;
-        let batch: Vec<_> = match self.appends.lock().as_mut() {
+        let batch: Vec<_> = match lock(&self.appends.0).as_mut() {
             Some(waiting) => waiting.drain(..waiting.len().min(MOST_AT_ONCE)).collect(),
             None => Vec::new(),
         };
@@ -130,11 +130,5 @@ impl Store {
         transaction.commit().await?;
         done.into_iter().for_each(|(reply, events)| drop(reply.send(events)));
         Ok(())
-    }
-}
-
-impl Appends {
-    fn lock(&self) -> MutexGuard<'_, Option<Vec<Append>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

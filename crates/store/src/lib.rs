@@ -47,6 +47,8 @@ mod threads;
 mod vault;
 mod webhooks;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use agent_index::AgentFilter;
 pub use agents::AgentRecord;
 pub use approvals::ApprovalRecord;
@@ -161,4 +163,9 @@ impl Store {
         self.signals.flush().await;
         self.pool.close().await;
     }
+}
+
+/// Whatever these locks guard stays whole if a holder panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

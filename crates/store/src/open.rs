@@ -75,7 +75,7 @@ impl Store {
             return Ok(());
         }
         // Changing the journal mode fails at once, without waiting, if another process does too.
-        let _alone = lock(data_dir).await.map_err(sqlx::Error::Io)?;
+        let _alone = lock_folder(data_dir).await.map_err(sqlx::Error::Io)?;
         let version = self.version().await?;
         if (1..schema::LATEST).contains(&version) {
             let copy = data_dir.join(format!("{DATABASE_FILE}.v{version}.bak"));
@@ -108,7 +108,7 @@ fn create_private(data_dir: &Path, database: &Path) -> std::io::Result<()> {
     }
 }
 
-async fn lock(dir: &Path) -> std::io::Result<File> {
+async fn lock_folder(dir: &Path) -> std::io::Result<File> {
     let file = File::open(dir)?;
     tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
 }

@@ -89,7 +89,7 @@ impl Blobs {
     }
 
     /// The keys that start with `folder` and a slash. An empty one gives all.
-    pub async fn list(&self, folder: &str) -> Result<Vec<String>> {
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
         self.0.list(folder).await
     }
 

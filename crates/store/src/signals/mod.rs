@@ -7,12 +7,12 @@ mod kinds;
 mod postgres;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 pub use self::kinds::{Advance, Bell, EngineSignal, Errand, Signal, Tally};
-use crate::Store;
+use crate::{Store, lock};
 
 /// A subscriber that is further behind gets [`Signal::Missed`].
 const BACKLOG: usize = 256;
@@ -67,7 +67,7 @@ impl Store {
 
     /// Listen before reading the store, so that no change falls between the two.
     pub fn bell(&self, bell: Bell) -> BellListener {
-        BellListener(self.signals.here.bells().entry(bell).or_default().subscribe())
+        BellListener(lock(&self.signals.here.bells).entry(bell).or_default().subscribe())
     }
 }
 
@@ -95,11 +95,7 @@ impl Hearers {
     }
 
     fn ring(&self, bell: Bell) {
-        self.bells().get(&bell).inspect(|bell| bell.send_replace(()));
-    }
-
-    fn bells(&self) -> MutexGuard<'_, HashMap<Bell, watch::Sender<()>>> {
-        self.bells.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.bells).get(&bell).inspect(|bell| bell.send_replace(()));
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::{Bell, Hearers, Outgoing, Signal, Signals};
+use crate::lock;
 
 const CHANNEL: &str = "drover";
 /// PostgreSQL takes 8,000 bytes, and a part has a heading.
@@ -55,7 +56,7 @@ impl Signals {
 
 impl Hearers {
     fn ring_all(&self) {
-        self.bells().values().for_each(|bell| bell.send_replace(()));
+        lock(&self.bells).values().for_each(|bell| bell.send_replace(()));
     }
 
     fn take_in(&self, batch: &str) {

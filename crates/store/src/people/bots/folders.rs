@@ -3,14 +3,14 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use crate::columns::{hex, to_json};
 use crate::sql::{Row, query, query_scalar};
-use crate::{Blobs, Store, StoreError};
+use crate::{Blobs, Store, StoreError, lock};
 
 /// The largest folder fits, with room for many of the usual size.
 const CACHED_BYTES: usize = 64 << 20;
@@ -122,12 +122,12 @@ fn key(digest: &str) -> String {
 
 impl FolderCache {
     fn get(&self, digest: &str) -> Option<Arc<str>> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = lock(&self.0);
         all.iter().find(|(known, _)| known == digest).map(|(_, sealed)| Arc::clone(sealed))
     }
 
     fn put(&self, digest: &str, sealed: Arc<str>) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.retain(|(known, _)| known != digest);
         all.push_back((digest.to_owned(), sealed));
         let mut bytes: usize = all.iter().map(|(_, sealed)| sealed.len()).sum();

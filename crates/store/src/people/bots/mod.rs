@@ -37,7 +37,7 @@ pub struct BotRecord {
 }
 
 impl UserRecord {
-    pub fn manages(&self, bot: &BotRecord) -> bool {
+    fn manages(&self, bot: &BotRecord) -> bool {
         match bot.scope {
             BotScope::Private | BotScope::TeamVisible => self.id == bot.owner,
             BotScope::TeamOwned => self.role == Role::Admin,

@@ -7,7 +7,7 @@ mod codec;
 mod line;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use sqlx::postgres::PgConnectOptions;
@@ -145,7 +145,7 @@ impl Pool {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Line, Instant)>> {
-        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0.idle)
     }
 }
 
