@@ -9,6 +9,7 @@ use drover_protocol::DeliveryId;
 use drover_runner::CloudRunner;
 use drover_store::{Fate, Signal, Store, Term};
 use jiff::Timestamp;
+use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::index::Index;
@@ -40,6 +41,8 @@ pub(crate) struct Shared {
     pub stats: Mutex<Stats>,
     pub roster: Roster,
     draining: CancellationToken,
+    /// Each task that was spawned holds a receiver.
+    tasks: watch::Sender<()>,
 }
 
 impl Automations {
@@ -57,6 +60,7 @@ impl Automations {
             stats: Mutex::default(),
             roster: Roster::default(),
             draining: CancellationToken::new(),
+            tasks: watch::Sender::new(()),
             mode,
             engine,
         };
@@ -114,6 +118,12 @@ impl Automations {
     pub fn drain(&self) {
         self.0.draining.cancel();
     }
+
+    /// Drains, and waits until none of its tasks can use the store.
+    pub async fn stop(&self) {
+        self.drain();
+        self.0.tasks.closed().await;
+    }
 }
 
 impl Inbox {
@@ -138,12 +148,20 @@ impl Inbox {
 
     /// The work may be dropped wherever it is, so each of its steps must be one transaction.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.over.clone().run_until_cancelled_owned(work));
+        self.spawn_until(self.over.clone(), work);
     }
 
     /// For work that has something to put away when the term ends.
     pub(crate) fn spawn_past_term(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.draining.clone().run_until_cancelled_owned(work));
+        self.spawn_until(self.draining.clone(), work);
+    }
+
+    fn spawn_until(&self, end: CancellationToken, work: impl Future<Output = ()> + Send + 'static) {
+        let counted = self.tasks.subscribe();
+        tokio::spawn(async move {
+            end.run_until_cancelled(work).await;
+            drop(counted);
+        });
     }
 }
 

@@ -57,7 +57,7 @@ impl Stage {
 
     /// As [`Self::stop`], but the store can still be read.
     pub async fn halt(&self) {
-        self.automations.drain();
+        self.automations.stop().await;
         let runs = self.engine.store().active_runs_of_bot(&self.bot).await.unwrap_or_default();
         for (agent, run) in runs {
             // It may have ended meanwhile.

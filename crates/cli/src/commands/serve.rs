@@ -50,13 +50,14 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
         false => Engine::start(Arc::clone(&runner), home_lock).await?,
     };
     let automations = Automations::start(engine.clone()).await?;
-    let server = Server::new(engine, automations, address)?;
+    let server = Server::new(engine, automations.clone(), address)?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "ready");
     let dashboard = runner.config().server().public_url.clone();
     let dashboard = dashboard.unwrap_or_else(|| own_url(address));
     announce(&format!("Listening on http://{address}\nThe dashboard is at {dashboard}"))?;
 
     server.serve(listener, signals.leaving().cancelled()).await;
+    automations.stop().await;
     runner.close().await;
     tracing::info!("stopped");
     Ok(Exit::Done)

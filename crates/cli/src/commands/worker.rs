@@ -47,11 +47,12 @@ pub(crate) async fn execute(args: Args) -> Result<Exit, CliError> {
     let options = WorkerOptions { pool: args.pool, url };
     let engine = Engine::worker(Arc::clone(&runner), home_lock, options).await?;
     let automations = Automations::start(engine.clone()).await?;
-    let server = WorkerServer::new(engine, automations, address)?;
+    let server = WorkerServer::new(engine, automations.clone(), address)?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "ready");
     announce(&format!("Listening on http://{address}"))?;
 
     server.serve(listener, signals.leaving().cancelled()).await;
+    automations.stop().await;
     runner.close().await;
     tracing::info!("stopped");
     Ok(Exit::Done)
