@@ -8,6 +8,7 @@ use super::Frame;
 use crate::app::App;
 use crate::dashboard::{Reply, Viewer, page};
 use crate::extract::Path;
+use crate::v1::artifacts::failure;
 
 const MAX_BYTES: usize = 256 << 10;
 
@@ -23,7 +24,8 @@ struct BuildLog<'a> {
 
 pub(super) async fn show(State(app): State<App>, viewer: Viewer, Path(id): Path<AgentId>) -> Reply {
     let frame = Frame::of(&app, &viewer, &id).await?;
-    let log = frame.build_log.as_deref();
+    let log = app.engine.workspaces().build_log(&id).await.map_err(failure)?;
+    let log = log.as_deref();
     let end = log.map(|log| &log[log.ceil_char_boundary(log.len().saturating_sub(MAX_BYTES))..]);
     let is_cut = log.is_some_and(|log| log.len() > MAX_BYTES);
     page(&BuildLog { viewer, frame: &frame, end, is_cut })

@@ -25,6 +25,7 @@ use super::{Form, Html, Reply, Viewer, form_page};
 use crate::app::{App, CloudAgent};
 use crate::error::ApiError;
 use crate::extract::Path;
+use crate::v1::artifacts::failure;
 
 /// The label of each, and what follows the agent's own address. A tab's template extends
 /// `agents/frame.html`, and its struct has a `viewer` and a [`Frame`].
@@ -65,23 +66,19 @@ struct Frame {
     /// The agent's own address.
     address: String,
     /// Only an agent that has one gets its tab.
-    build_log: Option<String>,
+    has_build_log: bool,
 }
 
 impl Frame {
     async fn of(app: &App, viewer: &Viewer, id: &AgentId) -> Result<Self, ApiError> {
         let agent = app.readable_agent(viewer, id).await?;
         let status = Status::of(app, viewer, &agent).await?;
-        let build_log = match app.engine.workspaces().build_log(id).await {
-            // The other tabs do not need the object store.
-            Err(error) if error.is_unavailable() => Some("It cannot be read at the moment.".into()),
-            read => read.map_err(ApiError::internal)?,
-        };
-        Ok(Self { agent, status, build_log, address: format!("/agents/{id}") })
+        let has_build_log = app.engine.workspaces().has_build_log(id).await.map_err(failure)?;
+        Ok(Self { agent, status, has_build_log, address: format!("/agents/{id}") })
     }
 
     fn tabs(&self) -> Vec<(&'static str, String)> {
-        let log = self.build_log.as_ref().map(|_| ("Build log", "/build-log"));
+        let log = self.has_build_log.then_some(("Build log", "/build-log"));
         let tabs = TABS.into_iter().chain(log);
         tabs.map(|(label, path)| (label, format!("{}{path}", self.address))).collect()
     }

@@ -96,6 +96,13 @@ impl Workspaces {
         builder::Builder::candidates(&environment.images).map(drop)
     }
 
+    pub async fn has_build_log(&self, agent: &AgentId) -> Result<bool> {
+        match self.cluster() {
+            Some(cluster) => Ok(cluster.store.snapshot(agent).await?.build_log.is_some()),
+            None => Ok(self.folder_of(agent).build_log().exists()),
+        }
+    }
+
     /// What the builder printed, or has printed so far, for the image that the agent asked for.
     pub async fn build_log(&self, agent: &AgentId) -> Result<Option<String>> {
         let link = self.folder_of(agent).build_log();
