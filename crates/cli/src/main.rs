@@ -1,4 +1,4 @@
-//! The `drover` command: arguments in, and a view of the log out. It holds no business rules.
+//! The `drover` command: arguments in, and a view of the log out.
 
 mod asking;
 mod browser;

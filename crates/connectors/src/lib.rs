@@ -20,7 +20,9 @@ mod tracker;
 mod trackers;
 
 pub use chat::{Channel, Chat, ChatMessage};
+pub use common::api::status_in;
 pub use common::checks::is_our_check;
+pub use common::mark::commit as commit_mark;
 pub use connector::{
     Answer, Arrival, Background, Connector, Envelope, Identity, Inquiry, Needs, Press, Reading,
     Sink, Webhook, Write,

@@ -17,8 +17,11 @@ pub struct HomeLock {
 }
 
 impl HomeLock {
+    /// In the data folder.
+    pub const FILE: &str = "server.lock";
+
     pub async fn take(home: &Home) -> Result<Self, EngineError> {
-        let path = home.data_dir().join("server.lock");
+        let path = home.data_dir().join(Self::FILE);
         let fault = |cause| EngineError::Lock { path: path.clone(), cause };
         // Beside a shared store, nothing else has made it.
         DirBuilder::new().recursive(true).mode(0o700).create(home.data_dir()).map_err(fault)?;

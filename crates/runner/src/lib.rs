@@ -37,7 +37,7 @@ pub use bots::recognise;
 pub use bots::{Envoy, EnvoyError, ForgeRequest, Keys, PullCall};
 pub use checkup::{Checkup, Finding, Readiness};
 pub use claim::is_working;
-pub use cloud::{CloudRunner, Rejection, commit_mark};
+pub use cloud::{CloudRunner, Rejection};
 pub use drover_agent::{
     Approver, ControlError, CustomTool, Elicitation, Elicited, Ending, Field, FieldKind, Log,
     Login, Logins, McpError, Offer, Steering, ToolHost,

@@ -159,7 +159,7 @@ impl Case<'_> {
     async fn accept(&self, fixer: &Fixer) -> Result<Ruling, Hitch> {
         let Subject { inbox, topic, pull_request, .. } = &self.subject;
         // Follow-ups have a limit of their own, so they share the root and add no depth.
-        let marks = [drover_runner::commit_mark(&pull_request.head_commit)];
+        let marks = [drover_connectors::commit_mark(&pull_request.head_commit)];
         let origin = inbox.store().origin_of(&marks, None).await?;
         let new_root = || Lineage { root: self.id.clone(), depth: 0 };
         let brief = Brief::of_autofix(

@@ -11,6 +11,6 @@ pub(crate) fn pull_request(service: &str, repo: &str, number: u64) -> String {
     of(service, "pr", format_args!("{}#{number}", repo.to_ascii_lowercase()))
 }
 
-pub(crate) fn commit(id: &str) -> String {
+pub fn commit(id: &str) -> String {
     format!("commit:{id}")
 }

@@ -30,7 +30,6 @@ use tokio::sync::OnceCell;
 use self::app::App;
 pub use self::catalogue::SERVICE;
 use self::wire::{Slug, User};
-pub use crate::common::api::status_in;
 use crate::common::api::{Api, Dialect, optional};
 use crate::common::rest::Rest;
 use crate::common::webhook;

@@ -27,7 +27,6 @@ use tokio::sync::{SetOnce, watch};
 
 pub use self::admission::Rejection;
 pub(crate) use self::proposing::Proposal;
-pub use self::results::commit_mark;
 use self::secrets::Secrets;
 pub(crate) use self::snapshots::Pacer;
 use crate::bots::Duty;

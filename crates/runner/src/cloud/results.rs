@@ -1,5 +1,6 @@
 //! Commits and pushes what a run has left in its workspace.
 
+use drover_connectors::commit_mark;
 use drover_protocol::{AgentMode, Branch, EventBody, Failure, FailureCode, Outcome};
 use drover_store::{StoreError, outlast};
 use drover_workspace::{BeforePush, CloudError, Save, Saved, Workspace};
@@ -168,10 +169,6 @@ impl Job {
                 == (&pushed.repo_url, &pushed.name, &pushed.commit)
         })
     }
-}
-
-pub fn commit_mark(commit: &str) -> String {
-    format!("commit:{commit}")
 }
 
 fn failure(message: String, help: Option<String>) -> Failure {

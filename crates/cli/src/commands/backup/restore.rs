@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use drover_config::{Config, Home};
+use drover_engine::HomeLock;
 use drover_store::{AuditEntry, Standing, Store};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
@@ -16,8 +17,6 @@ use super::{CONFIG, FORMAT, MANIFEST, WORKSPACES, database, private_folder};
 use crate::error::{CliError, Exit};
 use crate::reporter::Reporter;
 
-/// A server holds this file's lock for as long as it runs.
-const SERVER_LOCK: &str = "server.lock";
 const MAX_MANIFEST_BYTES: u64 = 1 << 16;
 
 #[derive(clap::Args)]
@@ -86,7 +85,7 @@ pub(crate) async fn execute(Args { file, force }: Args) -> Result<Exit, CliError
 
 /// `None` if a server runs, or any other process has the database open.
 fn lock(data: &Path) -> io::Result<Option<Vec<File>>> {
-    let server = File::options().create(true).append(true).open(data.join(SERVER_LOCK))?;
+    let server = File::options().create(true).append(true).open(data.join(HomeLock::FILE))?;
     let database = database(data).map(|file| File::options().write(true).open(file)).transpose()?;
     let is_free = |file| fcntl_lock(file, FlockOperation::NonBlockingLockExclusive).is_ok();
     let is_ours = server.try_lock().is_ok() && database.iter().all(is_free);

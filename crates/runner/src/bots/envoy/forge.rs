@@ -1,6 +1,6 @@
 //! A forge's REST API, within the bot's repositories.
 
-use drover_connectors::github::status_in;
+use drover_connectors::status_in;
 use drover_connectors::{Answer, Inquiry};
 use drover_protocol::{BotScope, Effect, Landed};
 use serde::Deserialize;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_agent::{Builtin, CallContext, Halt, Log, ToolError};
+use drover_connectors::commit_mark;
 use drover_protocol::{Branch, Effect, Part, ToolResult, Topic};
 use drover_store::Intent;
 use schemars::JsonSchema;
@@ -13,7 +14,7 @@ use serde::Deserialize;
 
 use super::{Kit, failed, halt, key_of, text};
 use crate::attempt::warning;
-use crate::cloud::{Proposal, commit_mark};
+use crate::cloud::Proposal;
 
 const NO_CHANGES: &str = "There is nothing to push: you have changed no file.";
 
