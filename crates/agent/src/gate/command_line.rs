@@ -4,6 +4,8 @@ use tree_sitter::{Node, Parser};
 
 /// Reading a line takes time by the square of its depth. Each `&&` is a level too.
 const MAX_DEPTH: usize = 500;
+/// Each takes another reading of the line.
+const MAX_REPAIRS: usize = 8;
 
 /// Syntax that can do nothing but run the commands that are written in it.
 const PLAIN: &[&str] = &[
@@ -32,6 +34,20 @@ const PLAIN: &[&str] = &[
     "word",
 ];
 
+/// Syntax that bash ends at a line break.
+const ONE_LINE: &[&str] = &[
+    "command",
+    "concatenation",
+    "declaration_command",
+    "file_redirect",
+    "heredoc_redirect",
+    "herestring_redirect",
+    "redirected_statement",
+    "unset_command",
+    "variable_assignment",
+    "variable_assignments",
+];
+
 #[derive(Debug, Default)]
 pub(super) struct CommandLine {
     /// Every simple command, wherever it stands.
@@ -42,6 +58,8 @@ pub(super) struct CommandLine {
     pub(super) doubtful: bool,
     /// Whether it sets variables, redirects to files, defines functions or the like.
     elaborate: bool,
+    /// Where a command ends that the parser ran together with the next line.
+    missed_end: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +72,17 @@ pub(super) struct Word {
 
 impl CommandLine {
     pub(super) fn parse(line: &str) -> Self {
+        let (mut line, mut parsed) = (line.to_owned(), Self::read(line));
+        for _ in 0..MAX_REPAIRS {
+            let Some(end) = parsed.missed_end else { break };
+            // Before a line break it changes nothing to bash, and the parser does not miss it.
+            line.insert(end, ';');
+            parsed = Self::read(&line);
+        }
+        parsed
+    }
+
+    fn read(line: &str) -> Self {
         let mut parser = Parser::new();
         let loaded = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
         let Some(tree) = loaded.ok().and_then(|()| parser.parse(line, None)) else {
@@ -62,6 +91,9 @@ impl CommandLine {
         let mut parsed = Self { doubtful: tree.root_node().has_error(), ..Self::default() };
         // To bash these are part of a word, and to the parser they may end one.
         parsed.elaborate = line.contains(|it: char| it.is_whitespace() && !" \t\n".contains(it));
+        let root = tree.root_node().byte_range();
+        let mut margins = [line.get(..root.start), line.get(root.end..)].into_iter().flatten();
+        parsed.doubtful |= margins.any(|margin| !is_blank(margin, true));
         let mut pending = vec![(tree.root_node(), 0)];
         while let Some((node, depth)) = pending.pop() {
             if depth > MAX_DEPTH {
@@ -82,8 +114,12 @@ impl CommandLine {
 
     fn visit(&mut self, node: Node<'_>, line: &str) {
         let source = source(node, line);
+        self.doubtful |= skips_too_much(node, line);
         match node.kind() {
-            "command" => self.commands.push(command_words(node, line)),
+            "command" => {
+                self.commands.push(command_words(node, line));
+                self.missed_end = self.missed_end.or_else(|| missed_end(node, line));
+            }
             "declaration_command" | "unset_command" => {
                 let words = source.split_whitespace();
                 self.commands
@@ -105,9 +141,22 @@ impl CommandLine {
             "command_substitution" if source.starts_with('`') => {
                 self.doubtful |= source.contains("\\`");
             }
+            "comment" => {
+                self.doubtful |=
+                    ends_inside_word(line.get(..node.start_byte()).unwrap_or_default());
+            }
+            "test_command" => {
+                self.doubtful |= !source.starts_with("[[") && has_line_break(source);
+                self.elaborate = true;
+            }
+            "simple_expansion" => self.doubtful |= has_line_break(source),
+            "regex" | "extglob_pattern" => {
+                self.doubtful |= has_line_break(source);
+                self.elaborate = true;
+            }
             "expansion" => self.elaborate |= !is_variable(source),
             "file_redirect" => self.elaborate |= !is_harmless(node, line),
-            "word" => self.doubtful |= hides_substitution(source),
+            "word" => self.doubtful |= hides_substitution(source) || has_line_break(source),
             kind => self.elaborate |= !PLAIN.contains(&kind),
         }
     }
@@ -200,6 +249,49 @@ fn unescape(text: &str, is_special: impl Fn(char) -> bool) -> String {
     plain
 }
 
+/// Between the parts of a node the parser passes over some text that has a meaning to bash: an
+/// escaped space, or the line break before a backslash or after `==`.
+fn skips_too_much(node: Node<'_>, line: &str) -> bool {
+    if matches!(node.kind(), "heredoc_body" | "string") {
+        return false;
+    }
+    let mut end = node.start_byte();
+    let skips = node.children(&mut node.walk()).any(|child| {
+        let gap = line.get(end..child.start_byte()).unwrap_or_default();
+        end = child.end_byte();
+        let is_document = matches!(child.kind(), "heredoc_body" | "heredoc_end");
+        !is_document && !is_blank(gap, !ONE_LINE.contains(&node.kind()))
+    });
+    let rest = line.get(end..node.end_byte()).filter(|_| node.child_count() > 0);
+    skips || rest.is_some_and(|rest| !is_blank(rest, true))
+}
+
+fn missed_end(command: Node<'_>, line: &str) -> Option<usize> {
+    let mut parts = children(command);
+    parts.pop();
+    parts.iter().map(Node::end_byte).filter(|_| !command.has_error()).find(|end| {
+        let rest = line.get(*end..).unwrap_or_default();
+        rest.trim_start_matches([' ', '\t']).starts_with('\n')
+    })
+}
+
+fn is_blank(gap: &str, may_break: bool) -> bool {
+    let gap = gap.replace("\\\n", "");
+    !gap.contains('\\') && (may_break || !gap.contains('\n'))
+}
+
+/// There `#` starts no comment, though the parser may take it for one.
+fn ends_inside_word(text: &str) -> bool {
+    let mut backwards = text.trim_end_matches("\\\n").chars().rev();
+    let Some(last) = backwards.next() else { return false };
+    let is_escaped = backwards.take_while(|it| *it == '\\').count() % 2 == 1;
+    is_escaped || !" \t\n;&|()".contains(last)
+}
+
+fn has_line_break(text: &str) -> bool {
+    text.replace("\\\\", "").replace("\\\n", "").contains('\n')
+}
+
 /// Inside `${…}` the parser leaves some substitutions as plain words.
 fn hides_substitution(word: &str) -> bool {
     let word = word.replace("\\\\", "").replace("\\`", "").replace("\\$", "");
@@ -240,9 +332,50 @@ mod tests {
             ("git\\\nk \\\n --all", &["gitk|--all"]),
             ("git >/dev/null push", &["git|push"]),
             ("ls && git 2>/dev/null push", &["ls", "git|push"]),
+            ("a | b | c\nrm x 2>&1", &["a", "b", "c", "rm|x"]),
+            ("ls\n\\\nrm x", &["ls", "rm|x"]),
             ("ls ${HOME} # rm -rf", &["ls|${HOME}"]),
         ] {
             assert_eq!(plain(line).as_deref().unwrap_or_default(), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_command_that_the_parser_loses_is_found_or_makes_the_line_doubtful() {
+        for line in [
+            "ls\n\\\nrm x",
+            "ls\n\\rm x",
+            "ls >/dev/null\n\\\nrm x",
+            "echo $(ls\n\\rm x)",
+            "export A\n\\rm x",
+            "bash <<EOF\n\\rm x\nEOF",
+            "ls ==\nrm x",
+            "ls ==$\nrm x",
+            "ls $\\\n\nrm x",
+            "ls a\\\r\nrm x",
+            "ls \\ #; rm x",
+            "ls a\\\n#; rm x",
+            "ls a\\ \\\n#; rm x",
+            "ls\r#; rm x",
+        ] {
+            let parsed = CommandLine::parse(line);
+            let is_found = parsed.commands.iter().any(|words| texts(words) == ["rm", "x"]);
+            assert!(is_found || parsed.doubtful, "{line:?}");
+        }
+    }
+
+    #[test]
+    fn ordinary_line_breaks_and_backslashes_raise_no_doubt() {
+        for line in [
+            "a &&\n  b |\n c # d\n# e\nf",
+            "ls \\\n  -l \\\n  a",
+            "echo \"a\n\\b $c \\\" d\"",
+            "find . -exec ls {} \\;",
+            "cat > x <<'EOF'\n  a\\b\n\\c\nEOF\nls",
+            "cat <<EOF | sh\n a $b \\$c\nEOF",
+            "x=(a\nb); ls",
+        ] {
+            assert!(!CommandLine::parse(line).doubtful, "{line:?}");
         }
     }
 
