@@ -27,9 +27,11 @@ impl PathGlob {
         let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         let literal = parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
         let (literal, rest) = parts.split_at(literal);
-        let (base, glob) = (normalize(&start.join(literal.join("/"))), rest.join("/"));
-        // People write `{a, b}`.
-        let glob = if glob.contains('{') { glob.replace(", ", ",") } else { glob };
+        let (base, mut glob) = (normalize(&start.join(literal.join("/"))), rest.join("/"));
+        // People write `{a, b}`. Every space goes, or a copy that is read again would differ.
+        while glob.contains('{') && glob.contains(", ") {
+            glob = glob.replace(", ", ",");
+        }
         // Brackets are a set of characters, or just the name of a folder such as `[id]`.
         let plain_brackets = glob.replace('[', "\\[").replace(']', "\\]");
         // `a/**` covers `a` itself, or the folder could be moved or deleted whole.

@@ -65,6 +65,7 @@ fn path_host_and_tool_patterns() {
         (".env*", ".env.local", true),
         (".env*", "a/.env", false),
         ("**/*.{pem,key}", "a.key", true),
+        ("**/*.{pem,  key}", "a.key", true),
         ("**/*.pem", "a/b/../c.pem", true),
         ("**/*.pem", "/elsewhere/c.pem", false),
         ("secrets", "./secrets/a/b", true),
