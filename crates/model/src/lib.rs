@@ -19,6 +19,7 @@ mod retry;
 mod transcript;
 
 pub use client::connect;
+pub use decode::read_reply;
 pub use drover_config::Price;
 pub use error::ModelError;
 pub use estimate::{estimate_text_tokens, estimate_tokens};

@@ -9,7 +9,7 @@ mod responses;
 use std::borrow::Cow;
 use std::time::Duration;
 
-use drover_protocol::{Api, Block, StopReason, Usage};
+use drover_protocol::{Api, Block, Delta, StopReason, Usage};
 use reqwest::Response;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -43,11 +43,38 @@ pub(crate) async fn read(
             Ok(Err(error)) => return Err(Fault::cut_off(error)),
             Err(_) => return Err(Fault::silence(idle)),
         };
-        events.push(&bytes, &mut |event| apply(event, api, draft))?;
-        draft.check_size(bytes.len())?;
+        take_chunk(&bytes, &mut events, api, draft)?;
     }
     let _ = timeout(CLOSE_WAIT, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
     draft.finish()
+}
+
+/// [`read`] with no request before it, for the fuzzer.
+#[doc(hidden)]
+pub async fn read_reply(
+    response: Response,
+    api: Api,
+    on_delta: &(dyn Fn(Delta) + Send + Sync),
+) -> Result<(Vec<Block>, StopReason, Usage), String> {
+    let mut draft = Draft::new(on_delta);
+    let reply = read(response, api, Duration::MAX, &mut draft).await;
+    reply.map(|(blocks, stop)| (blocks, stop, draft.usage)).map_err(|fault| fault.message)
+}
+
+/// Stops where the reply does, so that what follows it is ignored in the same chunk as in the next.
+fn take_chunk(
+    chunk: &[u8],
+    events: &mut Events,
+    api: Api,
+    draft: &mut Draft<'_>,
+) -> Result<(), Fault> {
+    for line in chunk.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
+        if draft.is_closed {
+            break;
+        }
+        events.push(line, &mut |event| apply(event, api, draft))?;
+    }
+    draft.check_size(chunk.len())
 }
 
 fn apply(event: Event, api: Api, draft: &mut Draft<'_>) -> Result<(), Fault> {
@@ -120,6 +147,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn what_follows_the_end_of_a_reply_is_ignored_in_the_same_chunk() {
+        let chunk = br#"data: {"choices": [{"delta": {"content": "a"}}]}
+
+data: [DONE]
+
+data: goodbye
+
+"#;
+        let mut draft = Draft::new(&|_| {});
+        take_chunk(chunk, &mut Events::default(), Api::Chat, &mut draft).unwrap();
+        let text = Block::Text { text: "a".into(), opaque: None };
+        assert_eq!(draft.finish().unwrap(), (vec![text], StopReason::Complete));
+    }
 
     /// An event with every field that any of the formats reads.
     fn full_event(kind: &str, item: &str) -> Value {
