@@ -106,7 +106,7 @@ export interface Env {
    */
   id?: string;
   /**
-   * One of the server's `[environments]`.
+   * One of the server's `[environments]`, or with the type `pool` a pool of its workers.
    */
   name?: string;
   type?: EnvKind;
