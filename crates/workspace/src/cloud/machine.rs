@@ -93,6 +93,12 @@ impl Machine {
         Ok(disk.and_then(|disk| disk.folder(&Path::new("workspace").join(path))).at(path)?)
     }
 
+    /// Changes whenever a file of the workspace does. An overlay's reads only those that have.
+    pub(super) async fn print(&self) -> Result<Option<String>> {
+        let own = self.disk.own_files().at(self.disk.path())?.join("workspace");
+        blocking(move || Ok(files::print(&own).at(&own)?)).await
+    }
+
     pub(super) fn append(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let file = self.folder(Path::new(""))?.append(path);
         Ok(file.and_then(|mut file| file.write_all(bytes)).at(path)?)

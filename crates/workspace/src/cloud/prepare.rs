@@ -8,7 +8,7 @@ use drover_config::{Inline, MachineSettings, Repository, Settings, Tree};
 use drover_protocol::{AgentId, CloudSpec};
 use futures_util::future::{BoxFuture, try_join_all};
 
-use super::agent::{AgentFolder, Checkout, Record};
+use super::agent::{AgentFolder, Checkout, Layout, Record};
 use super::environment::{self, Recipe};
 use super::files::Folder;
 use super::machine::{self, WORKSPACE};
@@ -153,7 +153,11 @@ impl Workspaces {
         let record = Record { build: Some(build.id), layout, ordered: None, checkouts };
         folder.write(&record)?;
         services.warnings.extend(contents.warnings);
-        Ok(Workspace::new(self.clone(), folder, record, machine, repository, services))
+        let mut made = Workspace::new(self.clone(), folder, record, machine, repository, services);
+        if layout == Layout::Overlay {
+            made.first_print = made.machine.print().await?;
+        }
+        Ok(made)
     }
 
     async fn starts(&self, order: &Order<'_>, folder: &AgentFolder) -> Result<Vec<Start>> {

@@ -20,6 +20,8 @@ pub struct Workspace {
     pub(super) record: Mutex<Record>,
     /// Set in a cluster.
     pub(super) copy: Option<OpenCopy>,
+    /// The print of its files as they were checked out, if this run did that on an overlay.
+    pub(super) first_print: Option<String>,
     repository: Repository,
     services: Services,
 }
@@ -39,6 +41,7 @@ impl Workspace {
             folder,
             record: record.into(),
             copy: None,
+            first_print: None,
             repository,
             services,
         }

@@ -26,6 +26,28 @@ async fn what_is_left_is_committed_and_pushed_once() {
 }
 
 #[tokio::test]
+async fn the_least_change_is_pushed_and_reading_is_none() {
+    let world = World::new();
+    let remote = world.remote("shop", "mkdir src; echo one > src/a");
+    let cases = [
+        ("cat README src/a; :> ~/note", ""),
+        ("echo two > src/a; echo one > src/a", ""),
+        ("echo two > src/a", "M\tsrc/a"),
+        ("chmod +x src/a", "M\tsrc/a"),
+        ("rm src/a", "D\tsrc/a"),
+        ("rm -r src; mkdir src", "D\tsrc/a"),
+        ("ln -s a src/b", "A\tsrc/b"),
+    ];
+    for (number, (script, expected)) in cases.into_iter().enumerate() {
+        let spec = CloudSpec { branch: format!("case-{number}"), ..remote.spec() };
+        let commits = pushed(&world.work(&spec.branch, &spec, script).await).concat();
+        let changes = format!("diff --name-status main...{commits}");
+        assert_eq!(commits.is_empty(), expected.is_empty(), "{script}");
+        assert!(commits.is_empty() || remote.git(&changes) == expected, "{script}");
+    }
+}
+
+#[tokio::test]
 async fn work_is_kept_wherever_the_agent_left_it() {
     let world = World::new();
     let remote = world.remote("shop", "");

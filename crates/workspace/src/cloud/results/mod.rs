@@ -101,12 +101,23 @@ impl Workspace {
             .await
     }
 
+    /// To ask git takes a sandbox, and a look at every file.
+    async fn is_as_checked_out(&self, checkout: &Checkout) -> bool {
+        self.first_print.is_some()
+            && checkout.pushed.is_none()
+            && checkout.base.as_ref() == Some(&checkout.files)
+            && self.machine.print().await.is_ok_and(|print| print == self.first_print)
+    }
+
     async fn save_checkout(
         &self,
         checkout: &mut Checkout,
         save: &Save<'_>,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
+        if self.is_as_checked_out(checkout).await {
+            return Ok(());
+        }
         let server = self.workspaces.0.config.server();
         let (name, email) = save.author.unwrap_or((&server.commit_name, &server.commit_email));
         let [author @ .., _, _] = identity(name, email);
