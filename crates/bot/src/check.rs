@@ -5,7 +5,7 @@ use drover_connectors::{Connectors, SERVICES, Service, ServiceKind, event_kind};
 use drover_protocol::{BotBudget, RunMode};
 
 use crate::forges::forges;
-use crate::{Bot, Manifest, Problem, Problems, triggers};
+use crate::{Bot, Lack, Manifest, Problem, Problems, triggers};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_INSTRUCTIONS_BYTES: usize = 256 << 10;
@@ -129,7 +129,7 @@ impl Bot {
                 let help = format!(
                     "Give the model a `price` in the server's config.toml, or add `{in_tokens}`."
                 );
-                problems.add(in_dollars, format!("`{model}` has no price"), &help);
+                problems.add_lack(Lack::Price, in_dollars, format!("`{model}` has no price"), help);
             }
         }
     }

@@ -43,7 +43,7 @@ pub use host::{
     Launch, Lease, NoCallbacks, Node, ToolCall, ToolOutcome,
 };
 pub use manifest::Manifest;
-pub use problems::{Problem, Problems};
+pub use problems::{Lack, Problem, Problems};
 pub use project::{
     Examined, Loaded, left_out, name_of_project, own_node_modules, project_folder, stamp,
 };

@@ -13,6 +13,14 @@ pub struct Problem {
     pub help: Option<String>,
     pub file: Option<PathBuf>,
     pub line: Option<usize>,
+    pub lack: Option<Box<Lack>>,
+}
+
+/// What would put a problem right, and may only be missing here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Price,
+    Tool(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +34,7 @@ impl Problem {
             help: None,
             file: None,
             line: None,
+            lack: None,
         }
     }
 
@@ -36,6 +45,13 @@ impl Problem {
 }
 
 impl Problems {
+    pub(crate) fn add_lack(&mut self, lack: Lack, field: String, message: String, help: String) {
+        self.0.push(Problem {
+            lack: Some(lack.into()),
+            ..Problem::new(field, message).with_help(help)
+        });
+    }
+
     pub fn add(&mut self, field: impl Into<String>, message: impl fmt::Display, help: &str) {
         self.0.push(Problem::new(field, message).with_help(help.to_owned()));
     }

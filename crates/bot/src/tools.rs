@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use drover_protocol::{BUILTIN_TOOLS, check_tool_names};
 
 use crate::problems::suggest;
-use crate::{Bot, Problems};
+use crate::{Bot, Lack, Problems};
 
 /// Each with what it lets a bot do.
 pub const PURPOSES: [(&str, &str); 13] = [
@@ -67,26 +67,35 @@ impl Bot {
         ];
         for (key, names) in lists {
             for (index, name) in names.iter().enumerate() {
-                if let Some((message, help)) = self.tool_fault(key, name) {
-                    problems.add(format!("{key}[{index}]"), message, &help);
+                let field = format!("{key}[{index}]");
+                if let Some(help) = self.help_if_unknown(key, name) {
+                    let message = format!("there is no tool {name:?}");
+                    problems.add_lack(Lack::Tool(name.clone()), field, message, help);
+                } else if let Some((message, help)) = self.tool_fault(key, name) {
+                    problems.add(field, message, &help);
                 }
             }
         }
     }
 
+    fn help_if_unknown(&self, key: &str, name: &String) -> Option<String> {
+        let is_own = |name: &str| self.manifest.tool(name).is_some();
+        (!BOT_TOOLS.contains(&name.as_str()) && check_tool_names([name], is_own).is_err()).then(
+            || {
+                let own = self.manifest.tools.iter().map(|tool| tool.origin.name.as_str());
+                let known: Vec<&str> = match key {
+                    "tools" => BUILTIN_TOOLS.to_vec(),
+                    "extra_tools" => [&BOT_TOOLS[..], &OPTIONAL].concat(),
+                    _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().chain(own).collect(),
+                };
+                suggest(name, known)
+            },
+        )
+    }
+
     fn tool_fault(&self, key: &str, name: &String) -> Option<(String, String)> {
         let spec = &self.spec;
         let is_for_bots = BOT_TOOLS.contains(&name.as_str());
-        let is_own = |name: &str| self.manifest.tool(name).is_some();
-        if !is_for_bots && check_tool_names([name], is_own).is_err() {
-            let own = self.manifest.tools.iter().map(|tool| tool.origin.name.as_str());
-            let known: Vec<&str> = match key {
-                "tools" => BUILTIN_TOOLS.to_vec(),
-                "extra_tools" => [&BOT_TOOLS[..], &OPTIONAL].concat(),
-                _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().chain(own).collect(),
-            };
-            return Some((format!("there is no tool {name:?}"), suggest(name, known)));
-        }
         let is_left_out = BUILTIN_TOOLS.contains(&name.as_str())
             && !spec.extra_tools.contains(name)
             && spec.tools.as_ref().is_some_and(|tools| !tools.contains(name));

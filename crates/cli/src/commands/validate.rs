@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use drover_bot::{Bot, Examined, Hosts, Problem, Problems};
+use drover_bot::{Bot, Examined, Hosts, Lack, Problem, Problems};
 use drover_config::Config;
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ impl Args {
         };
         let checked = check(&found.bot, &config, !found.problems.0.is_empty()).in_folder(&self.dir);
         for problem in checked.0 {
-            let lacks_price = problem.message.ends_with("has no price");
+            let lacks_price = problem.lack.as_deref() == Some(&Lack::Price);
             match OF_THE_MACHINE.contains(&problem.field.as_str()) || lacks_price {
                 true => found.warnings.push(problem),
                 false => found.problems.0.push(problem),
@@ -55,7 +55,7 @@ fn check(bot: &Bot, config: &Config, is_partial: bool) -> Problems {
     let mut problems = bot.check(config).err().unwrap_or_default();
     let is_unloaded = |problem: &Problem| {
         let mut modules = bot.manifest.modules.iter();
-        modules.any(|it| problem.message == format!("there is no tool {:?}", it.name))
+        modules.any(|it| problem.lack.as_deref() == Some(&Lack::Tool(it.name.clone())))
     };
     problems.0.retain(|it| it.field != "model" || bot.spec.model.is_some());
     problems.0.retain(|it| !is_partial || it.field != "instructions" && !is_unloaded(it));
@@ -94,7 +94,7 @@ pub(super) fn report(
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
 }
 
-fn to_json(Problem { field, message, help, file, line }: &Problem) -> Value {
+fn to_json(Problem { field, message, help, file, line, .. }: &Problem) -> Value {
     let (field, file) =
         (Some(field).filter(|it| !it.is_empty()), file.as_ref().map(|it| it.to_string_lossy()));
     json!({"file": file, "line": line, "field": field, "message": message, "help": help})
