@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::environment::Environment;
 use self::folders::Folders;
 use self::layout::Layout;
-pub(crate) use self::patterns::{Matcher, Patterns};
+pub(crate) use self::patterns::{IgnoreFiles, Matcher, Patterns};
 pub(crate) use self::policy_files::is_protected_name;
 pub(crate) use self::view::{Access, Kind, Mount, Root, View};
 use crate::limits::Limits;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use drover_config::{IgnoreFile, PathGlob, ReadBoundary, Settings};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -48,6 +48,12 @@ impl Patterns {
         self.concealed = Some(settings.repository().root().to_owned());
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ignore_files.as_ref().is_none_or(Vec::is_empty)
+            && self.denied_reads.is_empty()
+            && self.denied_writes.is_empty()
+    }
+
     pub(crate) fn denies_reading(&self, path: &Path) -> bool {
         self.denied_reads.iter().any(|glob| glob.matches(path))
     }
@@ -65,10 +71,10 @@ impl Patterns {
 
 /// The ignore files, compiled. It remembers each folder that it has met, so keep it briefly.
 pub(crate) struct Matcher {
-    above: Vec<(Gitignore, bool)>,
+    above: Vec<(Arc<Gitignore>, bool)>,
     /// The workspace, and any concealed checkout.
     tops: Vec<PathBuf>,
-    below: Option<Mutex<HashMap<PathBuf, Option<Gitignore>>>>,
+    below: Option<Mutex<HashMap<PathBuf, Option<Arc<Gitignore>>>>>,
 }
 
 impl Matcher {
@@ -89,34 +95,43 @@ impl Matcher {
 
     /// Whether the path itself is named; enough for a walk, which has passed the folders above.
     pub(crate) fn names(&self, path: &Path, is_dir: bool, in_search: bool) -> bool {
-        // Each file stands alone: a `!` in one cannot reveal what another hides.
-        let names = |rules: &Gitignore| {
-            path != rules.path()
-                && path.starts_with(rules.path())
-                && rules.matched(path, is_dir).is_ignore()
+        self.over(path, in_search).name(path, is_dir)
+    }
+
+    /// The ignore files that may name `path`, and so the files beside it.
+    pub(crate) fn over(&self, path: &Path, in_search: bool) -> IgnoreFiles {
+        let applies = |(rules, search_only): &&(Arc<Gitignore>, bool)| {
+            (in_search || !search_only) && path != rules.path() && path.starts_with(rules.path())
         };
-        if self.above.iter().any(|(rules, search_only)| (in_search || !search_only) && names(rules))
-        {
-            return true;
-        }
+        let mut files: Vec<_> = self.above.iter().filter(applies).map(|it| it.0.clone()).collect();
         let top = self.tops.iter().find(|top| path.starts_with(top));
-        let Some((below, top)) = self.below.as_ref().zip(top) else { return false };
-        let mut below = lock(below);
-        let folders = path.ancestors().take_while(|folder| folder != top).skip(1);
-        folders.into_iter().any(|folder| {
-            let read =
-                || Some(compile(folder, paths::read_settings(&folder.join(IGNORE_FILE))?.lines()));
-            below.entry(folder.to_owned()).or_insert_with(read).as_ref().is_some_and(names)
-        })
+        if let Some((below, top)) = self.below.as_ref().zip(top) {
+            let mut below = lock(below);
+            for folder in path.ancestors().take_while(|folder| folder != top).skip(1) {
+                let text = || paths::read_settings(&folder.join(IGNORE_FILE));
+                let read = || Some(compile(folder, text()?.lines()));
+                files.extend(below.entry(folder.to_owned()).or_insert_with(read).clone());
+            }
+        }
+        IgnoreFiles(files)
     }
 }
 
-fn compile<'a>(folder: &Path, lines: impl Iterator<Item = &'a str>) -> Gitignore {
+pub(crate) struct IgnoreFiles(Vec<Arc<Gitignore>>);
+
+impl IgnoreFiles {
+    /// Each stands alone: a `!` in one cannot reveal what another hides.
+    pub(crate) fn name(&self, path: &Path, is_dir: bool) -> bool {
+        self.0.iter().any(|rules| rules.matched(path, is_dir).is_ignore())
+    }
+}
+
+fn compile<'a>(folder: &Path, lines: impl Iterator<Item = &'a str>) -> Arc<Gitignore> {
     let mut builder = GitignoreBuilder::new(folder);
     let _ = builder.case_insensitive(cfg!(target_os = "macos"));
     for line in lines {
         // Git, too, skips a line that it cannot parse.
         let _ = builder.add_line(None, line);
     }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+    Arc::new(builder.build().unwrap_or_else(|_| Gitignore::empty()))
 }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Files, about};
-use crate::plan::{Access, Kind, Matcher, Plan, is_protected_name};
+use crate::plan::{Access, IgnoreFiles, Kind, Matcher, Mount, Plan, is_protected_name};
 use crate::{FileError, paths};
 
 const IGNORED: &str = "a .cursorignore file hides it";
@@ -36,6 +36,18 @@ impl Rules {
         !self.matcher.names(entry, is_dir, in_search)
             && !self.plan.patterns.denies_reading(entry)
             && self.why_out_of_view(entry, is_dir).is_none()
+    }
+
+    /// What [`Self::shows`] finds out for `file` that also holds for the files beside it.
+    pub(super) fn beside(&self, file: &Path) -> Neighbours<'_> {
+        let (view, folder) = (&self.plan.view, file.parent().unwrap_or(file));
+        let is_open = |mount: &Mount| {
+            mount.kind.access() == Some(Access::Write)
+                || mount.at == self.plan.workspace && mount.kind == Kind::ReadOnly
+        };
+        let are_in_view = view.holder(folder).is_some_and(is_open)
+            && view.below(folder).all(|mount| mount.at.parent() != Some(folder));
+        Neighbours { rules: self, ignore_files: self.matcher.over(file, true), are_in_view }
     }
 
     fn why_ruled_out(&self, path: &Path, is_dir: bool) -> Option<&'static str> {
@@ -100,6 +112,21 @@ impl Rules {
                 || self.plan.patterns.denies_writing(entry.path())
         });
         is_ruled.then(|| "it holds files that .cursorignore or a deny list covers".into())
+    }
+}
+
+/// The rules for the files of one folder.
+pub(super) struct Neighbours<'a> {
+    rules: &'a Rules,
+    ignore_files: IgnoreFiles,
+    are_in_view: bool,
+}
+
+impl Neighbours<'_> {
+    pub(super) fn show_in_search(&self, file: &Path) -> bool {
+        !self.ignore_files.name(file, false)
+            && !self.rules.plan.patterns.denies_reading(file)
+            && (self.are_in_view || self.rules.why_out_of_view(file, false).is_none())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod gathering;
+mod opener;
 mod read;
 mod search;
 mod write;

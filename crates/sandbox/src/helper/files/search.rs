@@ -1,6 +1,6 @@
 //! Finding files by name and by content.
 
-use std::io::Read;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,6 +10,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::gathering::gather;
+use super::opener::Opener;
 use super::read::{clipped, require_regular};
 use super::{Files, about};
 use crate::{FileError, Listing, Match, Search, paths};
@@ -57,7 +58,9 @@ impl Files<'_> {
         let query = Query { files: self, matcher, limit: search.limit };
         if !metadata.is_dir() {
             let mut found = Vec::new();
-            query.search(&mut searcher(), &root, &mut found).map_err(about(&search.path))?;
+            let file = paths::open_without_waiting(&root);
+            let searched = file.and_then(|it| query.search(&mut searcher(), it, &root, &mut found));
+            searched.map_err(about(&search.path))?;
             return Ok(listing(found, search.limit));
         }
 
@@ -65,10 +68,13 @@ impl Files<'_> {
             self.walk(&root).filter(|entry| entry.file_type().is_some_and(|it| it.is_file()));
         let found = gather(entries, search.limit, || {
             let (query, filter, mut searcher) = (query.clone(), &filter, searcher());
+            let mut opener = Opener::new(self.rules);
             move |entry: DirEntry, found: &mut Vec<Match>| {
-                if filter.as_ref().is_none_or(|it| it.admits(entry.path())) && self.shows(&entry) {
-                    // One unreadable file among many does not fail the search.
-                    let _ = query.search(&mut searcher, entry.path(), found);
+                // One unreadable file among many does not fail the search.
+                if filter.as_ref().is_none_or(|it| it.admits(entry.path()))
+                    && let Some(file) = opener.open(entry.path())
+                {
+                    let _ = query.search(&mut searcher, file, entry.path(), found);
                 }
             }
         });
@@ -90,10 +96,12 @@ impl Files<'_> {
             // In a repository, this stops the rules of folders above it from applying.
             .require_git(in_repository)
             .current_dir(&self.server.plan.workspace)
-            .sort_by_file_name(Ord::cmp)
+            // Neighbours differ only in their names, which take longer to cut out than to compare.
+            .sort_by_file_path(|one, other| one.as_os_str().cmp(other.as_os_str()))
             .filter_entry(move |entry| {
                 let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-                entry.file_name() != ".git" && (!is_dir || rules.shows(entry.path(), true, true))
+                !entry.path().as_os_str().as_encoded_bytes().ends_with(b"/.git")
+                    && (!is_dir || rules.shows(entry.path(), true, true))
             })
             .build()
             .take_while(move |_| !self.cancelled())
@@ -111,25 +119,19 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    /// For a path that was a regular file a moment ago.
+    /// If `file` has just become a pipe or a device, it ends at once or with the call.
     fn search(
         &self,
         searcher: &mut Searcher,
+        file: File,
         path: &Path,
         found: &mut Vec<Match>,
     ) -> io::Result<()> {
-        let file = paths::open_without_waiting(path)?;
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
-            return Err(io::ErrorKind::InvalidInput.into());
-        }
         let sink = sinks::Bytes(|line, bytes| {
             let path = paths::shown(path, &self.files.server.plan.workspace);
             found.push(Match { path, line, text: clipped(bytes, MAX_MATCH_TEXT) });
             Ok::<_, io::Error>(found.len() <= self.limit)
         });
-        // That saves the read that finds the end. The files in /proc claim to be empty.
-        let file = file.take(if metadata.len() > 0 { metadata.len() } else { u64::MAX });
         searcher.search_reader(&self.matcher, self.files.until_cancelled(file), sink)
     }
 }
