@@ -4,10 +4,10 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use drover_protocol::SandboxLevel;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use crate::link::{self, Link, Peer};
 use crate::mux::Mux;
@@ -83,7 +83,7 @@ impl Sandbox {
     }
 
     /// A server's sandbox that has no process until it is first used. What the helper finds in the
-    /// workspace is reported only by [`Self::shutdown`], so this is for one that began empty.
+    /// workspace is reported only by [`Self::shutdown`]; see [`Spec::is_plain`].
     pub async fn on_demand(spec: Spec) -> Result<Self, SandboxError> {
         let spec = Arc::new(spec);
         let (plan, warnings) = make_plan(spec.clone(), Isolation::Namespaces).await?;
@@ -99,10 +99,19 @@ impl Sandbox {
         })
     }
 
-    /// Starts a sandbox on demand ahead of its first use, which then reports any failure.
+    /// Starts a sandbox on demand ahead of its first use, which then reports any failure. These
+    /// take turns on half of the cores, so that in a rush other agents reach their models first.
     pub fn start_ahead(self: &Arc<Self>) {
-        let sandbox = Arc::clone(self);
-        tokio::spawn(async move { drop(sandbox.mux().await) });
+        static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+            Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2))
+        });
+        let sandbox = Arc::downgrade(self);
+        tokio::spawn(async move {
+            let _turn = TURNS.acquire().await;
+            if let Some(sandbox) = sandbox.upgrade() {
+                drop(sandbox.mux().await);
+            }
+        });
     }
 
     pub(crate) async fn mux(&self) -> Result<Arc<Mux>, SandboxError> {

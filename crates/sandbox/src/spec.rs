@@ -133,6 +133,12 @@ impl Spec {
         self.read_only || self.is_kind(SandboxKind::ReadOnly) && self.companion.is_none()
     }
 
+    /// Whether it has no patterns, image or VM, which only a start can show to be enforceable.
+    pub fn is_plain(&self) -> bool {
+        let is_on_host = |server: &OnServer| server.image.is_none() && server.vm.is_none();
+        self.patterns.is_empty() && self.server.as_ref().is_none_or(is_on_host)
+    }
+
     pub(crate) fn asks_for_confinement(&self) -> bool {
         self.local.confined && !self.unconfined
     }

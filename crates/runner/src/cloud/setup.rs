@@ -219,8 +219,8 @@ async fn start_sandboxes(
         AgentMode::Plan | AgentMode::Ask => agents.clone().read_only(),
     };
     let scripts = settings.scripts().to_vec();
-    // With no files there is nothing to warn of, so the model need not wait for the sandbox.
-    let own = match workspace.is_bare() {
+    // With no files, or no rule about them to warn of, the model need not wait for the sandbox.
+    let own = match workspace.is_bare() || own.is_plain() {
         true => Sandbox::on_demand(own).await?,
         false => Sandbox::start(own).await?,
     };
