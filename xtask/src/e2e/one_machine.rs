@@ -11,6 +11,14 @@ pub(super) const ONE_MACHINE: &[(&str, &str)] = &[
         "serve::operation::sigterm_lets_a_run_finish_and_its_streams_deliver",
         "a front that drains has no run to wait for, and leaves its streams to another",
     ),
+    (
+        "serve::e2e_images::with_no_builder_the_run_fails_and_says_what_to_install",
+        "`doctor --cloud` asks a front, which does not know what the workers have installed",
+    ),
+    (
+        "serve::e2e_vm::without_a_kernel_no_command_runs_and_doctor_says_what_is_missing",
+        "`doctor --cloud` asks a front, which does not know what the workers have installed",
+    ),
     ("automations::budgets::a_days_limit_begins_anew_at_midnight_utc", SETS_THE_CLOCK),
     (
         "automations::channels::each_tick_of_a_markdown_schedule_is_a_task_of_its_own",
