@@ -132,7 +132,11 @@ fn responses(stream: &mut Stream, reply: &Reply, blocks: &[Block<'_>], number: u
         "status": status,
         "incomplete_details": reply.cut_off.then(|| json!({"reason": "max_output_tokens"})),
         "output": output,
-        "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
+        "usage": {
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+            "total_tokens": reply.input_tokens.saturating_add(reply.output_tokens),
+        },
     });
     stream.send(&json!({"type": format!("response.{status}"), "response": response}));
 }
