@@ -129,6 +129,7 @@ fn responses(stream: &mut Stream, reply: &Reply, blocks: &[Block<'_>], number: u
     }
     let status = if reply.cut_off { "incomplete" } else { "completed" };
     let response = json!({
+        "id": format!("resp_{number}"),
         "status": status,
         "incomplete_details": reply.cut_off.then(|| json!({"reason": "max_output_tokens"})),
         "output": output,
