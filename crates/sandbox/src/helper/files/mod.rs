@@ -63,18 +63,21 @@ impl<'a> Files<'a> {
     }
 
     fn until_cancelled<R: Read>(self, reader: R) -> UntilCancelled<'a, R> {
-        UntilCancelled { files: self, reader }
+        UntilCancelled { files: self, reader, reads: 0 }
     }
 }
 
 struct UntilCancelled<'a, R> {
     files: Files<'a>,
     reader: R,
+    reads: usize,
 }
 
 impl<R: Read> Read for UntilCancelled<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.files.cancelled() {
+        // Asking takes a lock that a search's threads would fight over, and most files are short.
+        self.reads += 1;
+        if self.reads > 3 && self.files.cancelled() {
             return Err(io::Error::other("cancelled"));
         }
         self.reader.read(buffer)

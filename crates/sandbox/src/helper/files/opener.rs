@@ -10,6 +10,12 @@ use rustix::fs::{Mode, OFlags, open, openat};
 
 use super::access::{Neighbours, Rules};
 
+/// `PATH` spares the kernel a check of the sandbox's rules, which each file still gets.
+#[cfg(target_os = "linux")]
+const AS_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
+#[cfg(not(target_os = "linux"))]
+const AS_FOLDER: OFlags = OFlags::DIRECTORY;
+
 pub(super) struct Opener<'a> {
     rules: &'a Rules,
     latest: Option<Folder<'a>>,
@@ -33,7 +39,7 @@ impl<'a> Opener<'a> {
         let (path, name) = bytes.split_at(memchr::memrchr(b'/', bytes)? + 1);
         let flags = OFlags::RDONLY | OFlags::CLOEXEC;
         if self.latest.as_ref().is_none_or(|folder| folder.path != path) {
-            let handle = open(OsStr::from_bytes(path), flags | OFlags::DIRECTORY, Mode::empty());
+            let handle = open(OsStr::from_bytes(path), flags | AS_FOLDER, Mode::empty());
             let (path, handle) = (path.to_owned(), handle.ok()?);
             self.latest = Some(Folder { path, handle, files: self.rules.beside(file) });
         }
