@@ -40,7 +40,7 @@ pub use machine::{Image, Machine, SERVER_WORKSPACE, check_server};
 pub use mux::Stream;
 pub use process::{Command, Output, Process};
 pub use sandbox::{Probe, Sandbox, probe};
-pub use spawn::expect_many;
+pub use spawn::{expect_many, expect_one};
 pub use spec::{Local, Spec};
 pub use vm::check_vm;
 pub use workshop::Workshop;

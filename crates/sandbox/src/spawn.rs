@@ -28,6 +28,14 @@ enum Process {
 
 impl Helper {
     pub(crate) async fn start() -> io::Result<(UnixStream, Self)> {
+        let spare = lock(&SPARE).take();
+        match spare {
+            Some(spare) => Ok(spare),
+            None => Self::start_anew().await,
+        }
+    }
+
+    async fn start_anew() -> io::Result<(UnixStream, Self)> {
         let (ours, theirs) = StdUnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
@@ -69,6 +77,15 @@ pub(crate) fn helper_command(socket: StdUnixStream) -> io::Result<Command> {
     command.stdin(OwnedFd::from(socket)).stdout(Stdio::null()).stderr(Stdio::piped());
     Ok(command)
 }
+
+/// Has the next sandbox's helper load while its plan is still being made. That sandbox reports any
+/// failure, and a helper that is never used ends with this process.
+pub async fn expect_one() {
+    let spare = Helper::start_anew().await.ok();
+    *lock(&SPARE) = spare;
+}
+
+static SPARE: Mutex<Option<(UnixStream, Helper)>> = Mutex::new(None);
 
 /// From now on helpers are forked from one process, and yield the processor to this one.
 pub fn expect_many() -> Result<(), SandboxError> {

@@ -25,6 +25,9 @@ use crate::terminal;
 use crate::view::units;
 
 pub(super) async fn execute(mut args: Args) -> Result<Exit, CliError> {
+    if !args.server.cloud {
+        drover_sandbox::expect_one().await;
+    }
     args.apart.release_prompt(&mut args.prompt);
     let mut reporter = Reporter::new(args.quiet || args.output_format != Format::Text);
     let (home, config) = reporter.load_config()?;
