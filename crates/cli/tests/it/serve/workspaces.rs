@@ -1,5 +1,6 @@
 //! Checkouts, environments and pushes, from a request to the remote.
 
+use drover_protocol::EventBody;
 use drover_testkit::{Forge, Site, Step};
 use serde_json::{Value, json};
 
@@ -47,6 +48,21 @@ fn a_closed_network_gets_its_checkout_and_stays_closed() {
     assert_eq!(result.matches("fatal: unable to access").count(), 3, "{result}");
     assert!(!result.contains(Forge::TOKEN));
     assert!(other.visits().is_empty());
+}
+
+#[test]
+fn a_rule_that_the_sandbox_cannot_wholly_enforce_is_reported_before_the_model_is_asked() {
+    let fixture = Fixture::new([Step::text("Done.")]);
+    let deny = json!({"permissions": {"deny": ["Write(**/*.lock)"]}});
+    fixture.write(".cursor/cli.json", deny.to_string());
+    let server = Server::with(fixture, "");
+    let started = start_in(&server, &server.remote("shop").url);
+    server.admin().finish(&started);
+
+    let events = server.admin().events(&started);
+    let mut early = events.iter().take_while(|it| !matches!(it.body, EventBody::ModelUsed { .. }));
+    let warns = |text: &str| text.contains("Commands can still create new files");
+    assert!(early.any(|it| matches!(&it.body, EventBody::Warning { text } if warns(text))));
 }
 
 #[test]
