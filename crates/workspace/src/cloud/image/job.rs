@@ -22,6 +22,18 @@ pub(super) const ARCHIVE: &str = "image.tar";
 const SYSTEM_POLICY: &str = "/etc/containers/policy.json";
 const STORE: [&str; 6] =
     ["--root", "/run/workshop/store", "--runroot", "/run/store", "--cgroup-manager", "cgroupfs"];
+/// In place of the machine's. With netavark a builder takes a lock in the networks' folder, and the
+/// machine's is read-only here. An older builder's own list of capabilities would add `MKNOD`.
+const BUILDER_SETTINGS: &str = r#"
+[containers]
+default_capabilities = [
+    "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETFCAP", "SETGID",
+    "SETPCAP", "SETUID", "SYS_CHROOT",
+]
+
+[network]
+network_config_dir = "/run/workshop/networks"
+"#;
 
 pub(super) struct Job<'a> {
     pub plan: &'a Plan,
@@ -87,7 +99,7 @@ impl Job<'_> {
     }
 
     fn furnish(&self) -> Result<()> {
-        for name in ["home", "run", "tmp"] {
+        for name in ["home", "networks", "run", "tmp"] {
             fs::DirBuilder::new().mode(0o700).create(self.folder.join(name)).at(self.folder)?;
         }
         let logins = self.environment.images.auth_file.as_ref().map(|it| fs::read(it).at(it));
@@ -96,6 +108,7 @@ impl Job<'_> {
             "any.json",
             json!({"default": [{"type": "insecureAcceptAnything"}]}).to_string(),
         )?;
+        self.write("containers.conf", BUILDER_SETTINGS)?;
         self.write("registries.json", registries_only()?.to_string())
     }
 
@@ -106,6 +119,7 @@ impl Job<'_> {
             ("HOME", "home"),
             ("XDG_RUNTIME_DIR", "run"),
             ("TMPDIR", "tmp"),
+            ("CONTAINERS_CONF", "containers.conf"),
             ("REGISTRY_AUTH_FILE", "auth.json"),
         ] {
             variables.insert(name.into(), format!("{}/{path}", Workshop::FOLDER));
