@@ -80,17 +80,16 @@ impl Bot {
 
     fn help_if_unknown(&self, key: &str, name: &String) -> Option<String> {
         let is_own = |name: &str| self.manifest.tool(name).is_some();
-        (!BOT_TOOLS.contains(&name.as_str()) && check_tool_names([name], is_own).is_err()).then(
-            || {
-                let own = self.manifest.tools.iter().map(|tool| tool.origin.name.as_str());
-                let known: Vec<&str> = match key {
-                    "tools" => BUILTIN_TOOLS.to_vec(),
-                    "extra_tools" => [&BOT_TOOLS[..], &OPTIONAL].concat(),
-                    _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().chain(own).collect(),
-                };
-                suggest(name, known)
-            },
-        )
+        if BOT_TOOLS.contains(&name.as_str()) || check_tool_names([name], is_own).is_ok() {
+            return None;
+        }
+        let own = self.manifest.tools.iter().map(|tool| tool.origin.name.as_str());
+        let known: Vec<&str> = match key {
+            "tools" => BUILTIN_TOOLS.to_vec(),
+            "extra_tools" => [&BOT_TOOLS[..], &OPTIONAL].concat(),
+            _ => BOT_TOOLS.iter().chain(BUILTIN_TOOLS).copied().chain(own).collect(),
+        };
+        Some(suggest(name, known))
     }
 
     fn tool_fault(&self, key: &str, name: &String) -> Option<(String, String)> {

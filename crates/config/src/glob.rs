@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const MAX_LENGTH: usize = 1024;
+/// A far longer one cannot be compiled.
+pub const MAX_GLOB_BYTES: usize = 1024;
 /// Each that nests is three levels of a regular expression, which may have 250.
-const MAX_BRACES: usize = 64;
+pub const MAX_GLOB_BRACES: usize = 64;
 
 /// `*` and `?` stay within a name, `**` crosses folders, and `{a,b}` is either.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,10 +24,10 @@ pub struct PathGlob {
 
 impl PathGlob {
     pub(crate) fn new(start: &Path, text: &str) -> Result<Self, &'static str> {
-        if text.len() > MAX_LENGTH {
+        if text.len() > MAX_GLOB_BYTES {
             return Err("is too long for a path pattern");
         }
-        if text.matches('{').count() > MAX_BRACES {
+        if text.matches('{').count() > MAX_GLOB_BRACES {
             return Err("has too many braces");
         }
         let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -71,7 +72,7 @@ impl PathGlob {
         if matches!(self.glob.as_str(), "" | "**") {
             return true;
         }
-        // Compiling fails only for patterns far beyond `MAX_LENGTH` and `MAX_BRACES`.
+        // Compiling fails only for patterns far beyond `MAX_GLOB_BYTES` and `MAX_GLOB_BRACES`.
         let compiled = self.compiled.get_or_init(|| GlobSet::new(&self.readings).ok());
         let mut paths = below.ancestors().filter(|path| !path.as_os_str().is_empty());
         compiled.as_ref().is_some_and(|set| paths.any(|path| set.is_match(path)))
@@ -111,10 +112,10 @@ mod tests {
 
     #[test]
     fn nested_braces_match_or_are_refused() {
-        for depth in (1..=MAX_BRACES).chain([MAX_BRACES + 1, 90, 250]) {
+        for depth in (1..=MAX_GLOB_BRACES).chain([MAX_GLOB_BRACES + 1, 90, 250]) {
             let text = format!("{}key{}", "{x,".repeat(depth), "}".repeat(depth));
             let found = PathGlob::new(Path::new("/"), &text).map(|it| it.matches("/key".as_ref()));
-            assert_eq!(found.ok(), (depth <= MAX_BRACES).then_some(true), "{depth}");
+            assert_eq!(found.ok(), (depth <= MAX_GLOB_BRACES).then_some(true), "{depth}");
         }
     }
 }

@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Fault;
-use crate::glob::{MAX_LENGTH, normalize};
+use crate::glob::{MAX_GLOB_BYTES, normalize};
 use crate::place::Place;
 use crate::report::{Report, count, printable};
 use crate::source::Source;
@@ -104,8 +104,8 @@ impl Matcher {
         let (mut builder, mut offset) = (GitignoreBuilder::new(folder), 0);
         builder.case_insensitive(cfg!(target_os = "macos")).map_err(|error| fault(0, error))?;
         for line in source.text.split('\n') {
-            if line.len() > MAX_LENGTH && !line.starts_with('#') {
-                let fix = format!("Keep it within {MAX_LENGTH} bytes.");
+            if line.len() > MAX_GLOB_BYTES && !line.starts_with('#') {
+                let fix = format!("Keep it within {MAX_GLOB_BYTES} bytes.");
                 return Err(source.error(offset, Fault::new("the pattern is too long", fix)));
             }
             builder.add_line(None, line).map_err(|error| fault(offset, error))?;

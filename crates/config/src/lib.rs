@@ -44,7 +44,7 @@ pub use cloud::{AllowedMcpServer, CloudEnvironment, Dockerfile, ImageBuild, Term
 pub use config::Config;
 pub use environment::Environment;
 pub use error::{ConfigError, most_similar};
-pub use glob::PathGlob;
+pub use glob::{MAX_GLOB_BRACES, MAX_GLOB_BYTES, PathGlob};
 pub use guidance::{
     FrontMatter, GivenSkill, Guidance, PathGuidance, Rule, RuleKind, Skill, SlashCommand, Subagent,
 };

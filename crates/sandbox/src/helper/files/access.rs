@@ -33,12 +33,11 @@ impl Rules {
 
     /// Whether to show an entry of a folder that can itself be read.
     pub(super) fn shows(&self, entry: &Path, is_dir: bool, in_search: bool) -> bool {
-        !self.matcher.names(entry, is_dir, in_search)
-            && !self.plan.patterns.denies_reading(entry)
-            && self.why_out_of_view(entry, is_dir).is_none()
+        let ignore_files = self.matcher.over(entry, in_search);
+        Neighbours { rules: self, ignore_files, are_in_view: false }.show(entry, is_dir)
     }
 
-    /// What [`Self::shows`] finds out for `file` that also holds for the files beside it.
+    /// For a search of `file` and the files beside it.
     pub(super) fn beside(&self, file: &Path) -> Neighbours<'_> {
         let (view, folder) = (&self.plan.view, file.parent().unwrap_or(file));
         let is_open = |mount: &Mount| {
@@ -115,18 +114,19 @@ impl Rules {
     }
 }
 
-/// The rules for the files of one folder.
+/// The rules for the entries of one folder.
 pub(super) struct Neighbours<'a> {
     rules: &'a Rules,
     ignore_files: IgnoreFiles,
+    /// Set if that is known of them all, so that none needs looking up.
     are_in_view: bool,
 }
 
 impl Neighbours<'_> {
-    pub(super) fn show_in_search(&self, file: &Path) -> bool {
-        !self.ignore_files.name(file, false)
-            && !self.rules.plan.patterns.denies_reading(file)
-            && (self.are_in_view || self.rules.why_out_of_view(file, false).is_none())
+    pub(super) fn show(&self, entry: &Path, is_dir: bool) -> bool {
+        !self.ignore_files.name(entry, is_dir)
+            && !self.rules.plan.patterns.denies_reading(entry)
+            && (self.are_in_view || self.rules.why_out_of_view(entry, is_dir).is_none())
     }
 }
 

@@ -43,7 +43,7 @@ impl<'a> Opener<'a> {
             let (path, handle) = (path.to_owned(), handle.ok()?);
             self.latest = Some(Folder { path, handle, files: self.rules.beside(file) });
         }
-        let folder = self.latest.as_ref().filter(|folder| folder.files.show_in_search(file))?;
+        let folder = self.latest.as_ref().filter(|folder| folder.files.show(file, false))?;
         let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
         openat(&folder.handle, OsStr::from_bytes(name), flags, Mode::empty()).ok().map(File::from)
     }

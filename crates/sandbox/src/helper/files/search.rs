@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use drover_config::{MAX_GLOB_BRACES, MAX_GLOB_BYTES};
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
@@ -18,10 +19,6 @@ use crate::{FileError, Listing, Match, Search, paths};
 const MAX_MATCH_TEXT: usize = 500;
 /// The search of a file stops at a line longer than this.
 const MAX_LINE: usize = 16 << 20;
-/// Compiling a far longer one panics.
-const MAX_GLOB_BYTES: usize = 1024;
-/// So does one that nests many more: each is three levels of a regex, which may have 250.
-const MAX_GLOB_BRACES: usize = 64;
 
 impl Files<'_> {
     pub(super) fn glob(
@@ -36,7 +33,8 @@ impl Files<'_> {
             return Err(FileError::NotAFolder { path: path.into() });
         }
         let filter = Filter::new(pattern, &root)?;
-        let found = self.walk(&root).filter(|it| filter.admits(it.path()) && self.shows(it));
+        let is_wanted = |file: &Path| filter.admits(file) && self.rules.shows(file, false, true);
+        let found = self.walk(&root).filter(|entry| is_wanted(entry.path()));
         let found = found.map(|entry| paths::shown(entry.path(), &self.server.plan.workspace));
         Ok(listing(found.take(limit.saturating_add(1)).collect(), limit))
     }
@@ -81,12 +79,8 @@ impl Files<'_> {
         Ok(listing(found, search.limit))
     }
 
-    fn shows(self, file: &DirEntry) -> bool {
-        file.depth() == 0 || self.rules.shows(file.path(), false, true)
-    }
-
     /// All but the folders below `root`, in the order of their paths. The rules are applied to
-    /// folders, and left to [`Self::shows`] for the rest.
+    /// folders, and left to the caller for the rest.
     fn walk(self, root: &Path) -> impl Iterator<Item = DirEntry> {
         let rules = self.rules.clone();
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
