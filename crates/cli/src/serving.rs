@@ -1,6 +1,6 @@
 //! How a process that serves gets ready: its log, its limits, its socket and its store.
 
-use std::io::{self, Write};
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::error::{CliError, delivered};
+use crate::terminal::write_stdout;
 
 const BACKLOG: u32 = 4096;
 
@@ -84,9 +85,9 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr
     Ok((socket.listen(BACKLOG)?, address))
 }
 
-/// On stdout, apart from the log.
-pub(crate) fn announce(line: &str) -> Result<(), CliError> {
-    delivered(writeln!(io::stdout(), "{line}"))
+/// On stdout, apart from the log. It is one write, so whoever has read its first line has all.
+pub(crate) fn announce(lines: &str) -> Result<(), CliError> {
+    delivered(write_stdout(&format!("{lines}\n")))
 }
 
 fn start_logging(format: LogFormat) -> Result<(), CliError> {

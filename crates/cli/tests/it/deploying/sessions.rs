@@ -58,7 +58,7 @@ fn a_tasks_stream_is_live_and_ends_with_it() {
     let task = json!({"message": "File it", "mode": "task", "deliveryId": "once"});
     let chat = Chat::open(&server.admin(), task.clone());
     let following = server.cli(&["logs", "helper", "--json", "--session", &chat.id]).start();
-    crate::support::wait_until("the stream is open", || server.log().contains("{id}/stream"));
+    server.wait_for_log("{id}/stream");
     latch.open();
     let streamed: Vec<Value> = following.wait().exits(0).lines();
     assert_eq!(streamed.last().unwrap()["type"], "session.completed");

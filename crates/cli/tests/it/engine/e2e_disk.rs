@@ -4,7 +4,7 @@ use drover_protocol::Api;
 use drover_testkit::{Latch, ScriptedModel, Step};
 use serde_json::json;
 
-use crate::support::{Fixture, Server, assert_contains, wait_until};
+use crate::support::{Fixture, Server, wait_until};
 
 /// Its home is a small file system of its own. "fill" fills that; any other prompt waits for `go`.
 fn on_a_small_disk(go: &Latch) -> Server {
@@ -37,7 +37,7 @@ fn runs_end_although_an_agent_has_filled_the_disk_and_deleting_it_makes_room() {
     go.open();
     admin.finish(&bystander);
     admin.finish(&filler);
-    assert_contains(&server.log(), "disk is full");
+    server.wait_for_log("disk is full");
 
     let failures = || server.log().matches("the attempt has stopped").count();
     let (before, second) = (failures(), admin.prompt("fill"));

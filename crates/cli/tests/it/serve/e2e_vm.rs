@@ -110,7 +110,8 @@ fn without_a_kernel_no_command_runs_and_doctor_says_what_is_missing() {
     assert_eq!(run["status"], "ERROR");
     let doctor = server.cli(&["doctor", "--cloud"]).output().unwrap();
     assert!(!doctor.status.success());
-    for said in [run.to_string(), server.log(), String::from_utf8(doctor.stdout).unwrap()] {
+    for said in [run.to_string(), String::from_utf8(doctor.stdout).unwrap()] {
         assert_contains(&said, "vmlinuz-gone: No such file");
     }
+    server.wait_for_log("vmlinuz-gone: No such file");
 }

@@ -68,8 +68,8 @@ fn a_webhook_is_signed_and_retried_under_one_id_across_a_kill() {
     let webhook = json!({"url": receiver.url("/hook?token=in-the-address"), "secret": SECRET});
     let path = create(&server.admin(), json!({"webhook": webhook}));
     wait_until("it is tried again", || receiver.visits().len() >= 2);
+    server.wait_for_log("a webhook did not arrive");
     let log = server.log();
-    assert_contains(&log, "a webhook did not arrive");
     assert!(!log.contains("in-the-address") && !log.contains(SECRET));
 
     server.kill();

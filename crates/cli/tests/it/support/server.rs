@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::cluster::Cluster;
-use super::{Client, Finished, Fixture, Launch, Node, Running};
+use super::{Client, Finished, Fixture, Launch, Node, Running, wait_until};
 
 pub(crate) const ADMIN_KEY: &str = "the-admin-key-of-a-server-under-test";
 
@@ -192,6 +192,12 @@ impl Server {
     /// What it has printed on stdout since its launch.
     pub(crate) fn printed(&self) -> String {
         self.process().stdout.text()
+    }
+
+    /// A line can reach the test later than an answer that was sent after it.
+    #[track_caller]
+    pub(crate) fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("it logs {text:?}"), || self.log().contains(text));
     }
 
     /// What it has logged since its launch.
