@@ -171,6 +171,12 @@ impl<F: FnOnce() -> BTreeSet<PathBuf>> Walk<'_, F> {
                  them in full. Name folders in place of files."
             ));
         }
+        for file in self.matcher.invalid_files() {
+            self.layout.warnings.push(format!(
+                "{:?} has a pattern that is not valid, so it hides its whole folder. Correct it.",
+                paths::shown(&file, &self.layout.workspace)
+            ));
+        }
         if self.left_readable.is_empty() {
             return;
         }

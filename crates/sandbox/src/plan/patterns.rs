@@ -75,17 +75,20 @@ pub(crate) struct Matcher {
     /// The workspace, and any concealed checkout.
     tops: Vec<PathBuf>,
     below: Option<Mutex<HashMap<PathBuf, Option<Arc<Gitignore>>>>>,
+    /// The folders among those whose file is not valid.
+    closed: Mutex<Vec<PathBuf>>,
 }
 
 impl Matcher {
     pub(crate) fn new(patterns: &Patterns, workspace: &Path) -> Self {
         let files = patterns.ignore_files.iter().flatten();
         let above = files.map(|file| {
-            (compile(&file.folder, file.lines.iter().map(String::as_str)), file.search_only)
+            let rules = compile(&file.folder, file.lines.iter().map(String::as_str));
+            (rules.unwrap_or_else(|_| hiding_all(&file.folder)), file.search_only)
         });
         let below = patterns.ignore_files.as_ref().map(|_| Mutex::default());
         let tops = [workspace.to_owned()].into_iter().chain(patterns.concealed.clone()).collect();
-        Self { above: above.collect(), tops, below }
+        Self { above: above.collect(), tops, below, closed: Mutex::default() }
     }
 
     /// Whether a `.cursorignore` names the path or a folder above it.
@@ -108,12 +111,24 @@ impl Matcher {
         if let Some((below, top)) = self.below.as_ref().zip(top) {
             let mut below = lock(below);
             for folder in path.ancestors().take_while(|folder| folder != top).skip(1) {
-                let text = || paths::read_settings(&folder.join(IGNORE_FILE));
-                let read = || Some(compile(folder, text()?.lines()));
+                let read = || self.read(folder);
                 files.extend(below.entry(folder.to_owned()).or_insert_with(read).clone());
             }
         }
         IgnoreFiles(files)
+    }
+
+    /// The files met so far that are not valid.
+    pub(super) fn invalid_files(&self) -> Vec<PathBuf> {
+        lock(&self.closed).iter().map(|folder| folder.join(IGNORE_FILE)).collect()
+    }
+
+    fn read(&self, folder: &Path) -> Option<Arc<Gitignore>> {
+        let text = paths::read_settings(&folder.join(IGNORE_FILE))?;
+        Some(compile(folder, text.lines()).unwrap_or_else(|_| {
+            lock(&self.closed).push(folder.to_owned());
+            hiding_all(folder)
+        }))
     }
 }
 
@@ -126,12 +141,19 @@ impl IgnoreFiles {
     }
 }
 
-fn compile<'a>(folder: &Path, lines: impl Iterator<Item = &'a str>) -> Arc<Gitignore> {
+fn compile<'a>(
+    folder: &Path,
+    lines: impl Iterator<Item = &'a str>,
+) -> Result<Arc<Gitignore>, ignore::Error> {
     let mut builder = GitignoreBuilder::new(folder);
-    let _ = builder.case_insensitive(cfg!(target_os = "macos"));
+    builder.case_insensitive(cfg!(target_os = "macos"))?;
     for line in lines {
-        // Git, too, skips a line that it cannot parse.
-        let _ = builder.add_line(None, line);
+        builder.add_line(None, line)?;
     }
-    Arc::new(builder.build().unwrap_or_else(|_| Gitignore::empty()))
+    builder.build().map(Arc::new)
+}
+
+/// For a file that is not valid, as nobody can tell what it was meant to hide.
+fn hiding_all(folder: &Path) -> Arc<Gitignore> {
+    compile(folder, "*".lines()).unwrap_or_else(|_| Gitignore::empty().into())
 }

@@ -182,6 +182,25 @@ fn ignored_files_do_not_exist_for_the_file_operations() {
 }
 
 #[test]
+fn an_ignore_file_that_cannot_be_compiled_hides_its_whole_folder() {
+    everywhere(async |machine| {
+        let too_deep = format!("{}b{}", "{a*,x".repeat(100), "}".repeat(100));
+        machine.put("deep/.cursorignore", &format!("key\n{too_deep}\n"));
+        machine.put("mistyped/.cursorignore", "{key,token\n");
+        machine.put(".cursorignore", "*.env\n");
+        for path in ["deep/key", "mistyped/key", "beside"] {
+            machine.put(path, "word\n");
+        }
+        let sandbox = machine.start_with_settings().await;
+        for path in ["deep/key", "mistyped/key"] {
+            assert!(refusal(sandbox.read(path, 99).await).contains(".cursorignore"), "{path}");
+        }
+        assert_eq!(places(&sandbox, search("word", ".")).await, "beside:1 ");
+        assert!(warns(&sandbox, r#""mistyped/.cursorignore" has a pattern that is not valid"#));
+    });
+}
+
+#[test]
 fn ignored_files_are_hidden_from_commands_without_harm_to_commits_or_builds() {
     confined(async |machine| {
         machine.put(".cursorignore", "*.env\nprivate/\nmixed/\nnode_modules\n");
