@@ -5,10 +5,27 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeWithOffset};
 
 pub(super) const OPTIONS: Options = Options::ENABLE_STRIKETHROUGH.union(Options::ENABLE_TABLES);
+/// A text that still changes after these is posted as code.
+const MAX_READINGS: usize = 4;
 
 /// HTML shows as it is written, an image is a link that nobody's browser fetches unasked, and the
 /// address of a profile, of which Linear makes a mention, is code.
 pub(super) fn inert(markdown: &str) -> String {
+    // An edit can change how the rest is read, and so bring to life what was code.
+    let mut text = markdown.to_owned();
+    for _ in 0..MAX_READINGS {
+        let edited = defused(&text);
+        if edited == text {
+            return text;
+        }
+        text = edited;
+    }
+    let longest = markdown.split(|it| it != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{markdown}\n{fence}")
+}
+
+fn defused(markdown: &str) -> String {
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
     let mut is_literal = false;
     let events = Parser::new_ext(markdown, OPTIONS).into_offset_iter();
@@ -27,8 +44,9 @@ pub(super) fn inert(markdown: &str) -> String {
             Event::Start(Tag::CodeBlock(_)) => is_literal = true,
             Event::End(TagEnd::CodeBlock) => is_literal = false,
             Event::Text(_) if !is_literal => {
-                let mut at = range.start;
-                for piece in source.split_inclusive(char::is_whitespace) {
+                // Its range leaves out a backslash at its start, which would escape a backtick.
+                let mut at = range.start - usize::from(markdown[..range.start].ends_with('\\'));
+                for piece in markdown[at..range.end].split_inclusive(char::is_whitespace) {
                     let word = piece.trim_end();
                     if word.contains("linear.app/") && word.contains("/profiles/") {
                         edits.push((at..at + word.len(), format!("`{}`", word.replace('`', ""))));
@@ -114,6 +132,9 @@ mod tests {
             "<div>\n\\<b> ![x](http://h/i.png)\n</div>",
             "!![x](http://h/i.png) ![![y](a)](b)",
             "> <script>\n> é</script>",
+            // Once the HTML is text, its second line opens a block of code.
+            "<div>\n~~~\n\n```\n~~~\n![x](http://h/i.png)\n```",
+            &format!("{}x{}", "<a b='".repeat(9), "'>".repeat(9)),
         ] {
             let inert = inert(markdown);
             let is_live = |event: &Event<'_>| {
@@ -128,6 +149,13 @@ mod tests {
     }
 
     #[test]
+    fn a_text_that_never_settles_is_posted_as_code() {
+        // The backticks that are put around the address pair up with the stray ones.
+        let text = "`` ``` ` linear.app/a/profiles/b";
+        assert_eq!(inert(text), format!("````\n{text}\n````"));
+    }
+
+    #[test]
     fn code_and_styles_are_left_alone_and_a_profile_mentions_nobody() {
         let usual = "**Bold** `Vec<u8>`\n\n```\n<b> ![x](u) https://linear.app/a/profiles/b\n```";
         assert_eq!(inert(usual), usual);
@@ -135,6 +163,8 @@ mod tests {
             inert("Ask https://linear.app/a/profiles/b_c now"),
             "Ask `https://linear.app/a/profiles/b_c` now"
         );
+        let escaped = "\\[https://linear.app/a/profiles/b\\]";
+        assert_eq!(inert(&format!("{escaped} owns `a`")), format!("`{escaped}` owns `a`"));
     }
 
     #[test]
