@@ -3,23 +3,34 @@
 #![no_main]
 #![expect(clippy::expect_used, reason = "a panic is how a target reports")]
 
+mod bot;
+mod common;
+mod dashboard;
 mod delivery;
 mod gate;
 mod mcp;
 mod project;
 mod reply;
+mod secret;
 mod settings;
+mod slack;
+mod stand_ins;
 mod text;
 mod tools;
+mod trackers;
 
 use std::sync::LazyLock;
+
+use self::stand_ins::{ServiceError, error, lock};
 
 type Target = fn(&[u8]);
 
 const TARGETS: &[(&str, Target)] = &[
+    ("bot", bot::bot),
     ("config", settings::config),
     ("delivery", delivery::delivery),
     ("edit", tools::edit),
+    ("page", dashboard::page),
     ("patch", tools::patch),
     ("pattern", text::pattern),
     ("project", project::project),
@@ -27,8 +38,12 @@ const TARGETS: &[(&str, Target)] = &[
     ("remember", settings::remember),
     ("reply", reply::reply),
     ("schema", mcp::schema),
+    ("secret", secret::secret),
     ("shell", gate::shell),
+    ("slack", slack::slack),
+    ("tag", common::tag),
     ("text", text::text),
+    ("tracker", trackers::tracker),
 ];
 
 static CHOSEN: LazyLock<Target> = LazyLock::new(|| {
