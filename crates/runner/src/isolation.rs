@@ -26,6 +26,15 @@ impl Isolation<'_> {
         self,
         connections: &Connections,
     ) -> Result<(Sandboxes, Vec<String>), RunError> {
+        self.start_beside(connections, async { Ok(()) }).await
+    }
+
+    /// The same, with `other` done in the wait.
+    pub(crate) async fn start_beside(
+        self,
+        connections: &Connections,
+        other: impl Future<Output = Result<(), RunError>>,
+    ) -> Result<(Sandboxes, Vec<String>), RunError> {
         let confined = self.run_mode != RunMode::Everything;
         let confining = self.spec(true)?;
         let egress = connections.egress(self.settings, &confining);
@@ -34,7 +43,9 @@ impl Isolation<'_> {
         let read_only = confining.read_only();
         let own = if self.mode == AgentMode::Agent { &usual } else { &read_only };
 
-        let (sandbox, mut warnings) = match Sandbox::start(own.clone()).await {
+        let (started, other) = Sandbox::start_beside(own.clone(), other).await;
+        other?;
+        let (sandbox, mut warnings) = match started {
             // The gate now takes every command for one that leaves the sandbox.
             Err(error @ SandboxError::Unavailable(_)) => {
                 let warning = format!(

@@ -88,7 +88,8 @@ impl Runner {
             hidden,
         };
         let connections = Connections::default();
-        let (sandboxes, of_sandbox) = isolation.start(&connections).await?;
+        let warming = async { Ok(store.warm_up().await?) };
+        let (sandboxes, of_sandbox) = isolation.start_beside(&connections, warming).await?;
 
         let sandbox = sandboxes.agent().level();
         let started = EventBody::RunStarted {

@@ -26,6 +26,12 @@ impl Runner {
         Ok(Self::on(store, home, config))
     }
 
+    /// Lets a run open the database while its sandbox starts. A damaged one is found only then.
+    pub fn open_lazily(home: Home, config: Config) -> Result<Self, RunError> {
+        let store = Store::open_lazily(home.data_dir())?;
+        Ok(Self::on(store, home, config))
+    }
+
     pub async fn open_server(home: Home, config: Config) -> Result<Self, RunError> {
         let store = server_store(&home, &config).await?;
         Ok(Self::on(store, home, config))

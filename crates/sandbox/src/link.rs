@@ -49,7 +49,7 @@ impl Link {
         disk: &[BorrowedFd<'_>],
         egress: Option<Egress>,
     ) -> io::Result<(Self, Started)> {
-        let (socket, helper) = Helper::start().await.doing(|| "start its helper".into())?;
+        let (socket, helper) = Helper::start(plan).await.doing(|| "start its helper".into())?;
         Self::over(socket, Peer::Helper(helper.into()), plan, disk, egress).await
     }
 

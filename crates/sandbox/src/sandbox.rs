@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use drover_protocol::SandboxLevel;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{Notify, OnceCell, Semaphore};
 
 use crate::link::{self, Link, Peer};
 use crate::mux::Mux;
@@ -68,8 +68,24 @@ pub async fn probe() -> Result<Probe, SandboxError> {
 impl Sandbox {
     /// Fails with [`SandboxError::Unavailable`] where commands should be confined and cannot be.
     pub async fn start(spec: Spec) -> Result<Self, SandboxError> {
+        Self::start_noting(spec, &Notify::new()).await
+    }
+
+    /// Also runs `other`, from when the plan is made and this process would only wait for the helper.
+    pub async fn start_beside<T>(
+        spec: Spec,
+        other: impl Future<Output = T>,
+    ) -> (Result<Self, SandboxError>, T) {
+        let planned = Notify::new();
+        tokio::join!(Self::start_noting(spec, &planned), async {
+            planned.notified().await;
+            other.await
+        })
+    }
+
+    async fn start_noting(spec: Spec, planned: &Notify) -> Result<Self, SandboxError> {
         let spec = Arc::new(spec);
-        let start_with = |isolation| Self::start_with(spec.clone(), isolation);
+        let start_with = |isolation| Self::start_with(spec.clone(), isolation, planned);
         if spec.server.is_some() {
             return start_with(Isolation::Namespaces).await;
         }
@@ -159,8 +175,14 @@ impl Sandbox {
         }
     }
 
-    async fn start_with(spec: Arc<Spec>, isolation: Isolation) -> Result<Self, SandboxError> {
-        let (plan, warnings) = make_plan(spec.clone(), isolation).await?;
+    async fn start_with(
+        spec: Arc<Spec>,
+        isolation: Isolation,
+        planned: &Notify,
+    ) -> Result<Self, SandboxError> {
+        let made = make_plan(spec.clone(), isolation).await;
+        planned.notify_one();
+        let (plan, warnings) = made?;
         let mut launched = Self::launch_for(&spec, &plan).await?;
         launched.warnings.extend(warnings);
         Ok(launched.into_sandbox(&plan))

@@ -13,6 +13,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 
+use crate::plan::{Isolation, Plan};
 use crate::{SandboxError, lock, wire};
 
 pub(crate) struct Helper {
@@ -27,30 +28,34 @@ enum Process {
 }
 
 impl Helper {
-    pub(crate) async fn start() -> io::Result<(UnixStream, Self)> {
-        let spare = lock(&SPARE).take();
-        match spare {
-            Some(spare) => Ok(spare),
-            None => Self::start_anew().await,
+    pub(crate) async fn start(plan: &Plan) -> io::Result<(UnixStream, Self)> {
+        let may_go_ahead = match plan.isolation {
+            Isolation::Namespaces => plan.inside.is_none() && !plan.has_namespaces,
+            isolation => isolation == Isolation::Seatbelt,
+        };
+        let spare = lock(&SPARE).take().filter(|spare| may_go_ahead || !spare.went_ahead);
+        match (spare, NURSERY.get()) {
+            (Some(spare), _) => Ok(spare.started),
+            (None, Some(nursery)) => Self::fork(nursery).await,
+            (None, None) => Self::spawn(&[]),
         }
     }
 
-    async fn start_anew() -> io::Result<(UnixStream, Self)> {
-        let (ours, theirs) = StdUnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let socket = UnixStream::from_std(ours)?;
-        let (errors, their_errors) = io::pipe()?;
-        let process = if let Some(nursery) = NURSERY.get() {
-            lock(nursery).ask([theirs.into(), their_errors.into()])?;
-            let receive = || wire::receive_descriptors(&socket);
-            let itself = socket.async_io(tokio::io::Interest::READABLE, receive).await?.pop();
-            let itself = itself.ok_or(io::ErrorKind::UnexpectedEof)?;
-            // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is held.
-            Process::Forked(unsafe { AsyncFd::register(itself) }?)
-        } else {
-            let mut command = tokio::process::Command::from(helper_command(theirs)?);
-            Process::Child(command.stderr(their_errors).spawn()?)
-        };
+    fn spawn(arguments: &[&str]) -> io::Result<(UnixStream, Self)> {
+        let ((socket, theirs), (errors, their_errors)) = (line()?, io::pipe()?);
+        let mut command = tokio::process::Command::from(helper_command(theirs)?);
+        let process = Process::Child(command.args(arguments).stderr(their_errors).spawn()?);
+        Ok((socket, Self { errors: pipe::Receiver::from_owned_fd(errors.into())?, process }))
+    }
+
+    async fn fork(nursery: &Mutex<Nursery>) -> io::Result<(UnixStream, Self)> {
+        let ((socket, theirs), (errors, their_errors)) = (line()?, io::pipe()?);
+        lock(nursery).ask([theirs.into(), their_errors.into()])?;
+        let receive = || wire::receive_descriptors(&socket);
+        let itself = socket.async_io(tokio::io::Interest::READABLE, receive).await?.pop();
+        let itself = itself.ok_or(io::ErrorKind::UnexpectedEof)?;
+        // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is held.
+        let process = Process::Forked(unsafe { AsyncFd::register(itself) }?);
         Ok((socket, Self { errors: pipe::Receiver::from_owned_fd(errors.into())?, process }))
     }
 
@@ -66,6 +71,13 @@ impl Helper {
     }
 }
 
+/// The host's end, and the helper's.
+fn line() -> io::Result<(UnixStream, StdUnixStream)> {
+    let (ours, theirs) = StdUnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs))
+}
+
 /// This binary as a helper, with `socket` as its line to the host.
 pub(crate) fn helper_command(socket: StdUnixStream) -> io::Result<Command> {
     // On Linux this is the running binary even after an upgrade has replaced its file.
@@ -78,14 +90,19 @@ pub(crate) fn helper_command(socket: StdUnixStream) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Has the next sandbox's helper load while its plan is still being made. That sandbox reports any
-/// failure, and a helper that is never used ends with this process.
-pub async fn expect_one() {
-    let spare = Helper::start_anew().await.ok();
-    *lock(&SPARE) = spare;
+/// Has the next sandbox's helper load while its plan is still being made, and make its namespaces if
+/// it `will_confine`. That sandbox reports any failure. If it is of another kind, the helper ends.
+pub fn expect_one(will_confine: bool) {
+    let started = Helper::spawn(will_confine.then_some(wire::AHEAD_ARGUMENT).as_slice());
+    *lock(&SPARE) = started.ok().map(|started| Spare { started, went_ahead: will_confine });
 }
 
-static SPARE: Mutex<Option<(UnixStream, Helper)>> = Mutex::new(None);
+static SPARE: Mutex<Option<Spare>> = Mutex::new(None);
+
+struct Spare {
+    started: (UnixStream, Helper),
+    went_ahead: bool,
+}
 
 /// From now on helpers are forked from one process, and yield the processor to this one.
 pub fn expect_many() -> Result<(), SandboxError> {

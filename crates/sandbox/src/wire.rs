@@ -24,6 +24,8 @@ use crate::{Command, Exit, Expect, Search};
 pub(crate) const HELPER_ARGUMENT: &str = "--drover-sandbox-helper";
 /// After that, it asks for a process that forks helpers.
 pub(crate) const NURSERY_ARGUMENT: &str = "--nursery";
+/// After that, it says that the plan will be for a local sandbox of the best kind.
+pub(crate) const AHEAD_ARGUMENT: &str = "--ahead";
 pub(crate) const MAX_MESSAGE: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]

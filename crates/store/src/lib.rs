@@ -44,7 +44,9 @@ mod sql;
 mod summing;
 mod terms;
 mod threads;
+mod upgrade;
 mod vault;
+mod warming;
 mod webhooks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

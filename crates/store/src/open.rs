@@ -1,16 +1,17 @@
-//! Opens one machine's database, and brings its schema up to date.
+//! Opens one machine's database.
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 
 use crate::signals::Signals;
+use crate::upgrade::Upgrade;
 use crate::vault::Vault;
-use crate::{Store, StoreError, schema, sql};
+use crate::{Store, StoreError, sql};
 
 pub(crate) const DATABASE_FILE: &str = "drover.db";
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,9 +43,16 @@ impl Store {
     }
 
     pub async fn open(data_dir: &Path) -> Result<Self, StoreError> {
+        let store = Self::open_lazily(data_dir)?;
+        store.pool.ready().await?;
+        Ok(store)
+    }
+
+    /// Reads nothing yet, so a damaged or newer database is refused only at its first use.
+    pub fn open_lazily(data_dir: &Path) -> Result<Self, StoreError> {
         let path = data_dir.join(DATABASE_FILE);
-        let cannot_open = |cause| StoreError::Open { path: path.clone(), cause };
-        create_private(data_dir, &path).map_err(|error| cannot_open(error.into()))?;
+        create_private(data_dir, &path)
+            .map_err(|error| StoreError::Open { path: path.clone(), cause: error.into() })?;
 
         // NORMAL survives the death of the process; a power cut may cost the last steps.
         let options = SqliteConnectOptions::new()
@@ -52,49 +60,13 @@ impl Store {
             .synchronous(SqliteSynchronous::Normal)
             .busy_timeout(BUSY_TIMEOUT);
         // SQLite has one writer at a time, and queueing here is fairer than its own polling.
-        let pool = SqlitePoolOptions::new()
+        let file = SqlitePoolOptions::new()
             .max_connections(1)
             .test_before_acquire(false)
             .acquire_timeout(BUSY_TIMEOUT * 2)
             .connect_lazy_with(options);
-
-        let store = Self::new(
-            sql::Pool::Sqlite(pool.clone()),
-            Vault::in_folder(data_dir),
-            Signals::local(),
-        );
-        match store.migrate(&pool, data_dir).await {
-            Ok(()) => Ok(store),
-            Err(StoreError::Database(error)) => Err(cannot_open(error.into())),
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn migrate(&self, pool: &SqlitePool, data_dir: &Path) -> Result<(), StoreError> {
-        if self.version().await? == schema::LATEST {
-            return Ok(());
-        }
-        // Changing the journal mode fails at once, without waiting, if another process does too.
-        let _alone = lock_folder(data_dir).await.map_err(sqlx::Error::Io)?;
-        let version = self.version().await?;
-        if (1..schema::LATEST).contains(&version) {
-            let copy = data_dir.join(format!("{DATABASE_FILE}.v{version}.bak"));
-            crate::backup::copy(&mut *pool.acquire().await?, &copy).await?;
-        }
-        sql::raw_sql("PRAGMA journal_mode = WAL").execute(&self.pool).await?;
-
-        let mut transaction = self.write().await?;
-        schema::upgrade(&mut transaction, version).await?;
-        let stamp = format!("PRAGMA user_version = {}", schema::LATEST);
-        sql::raw_sql(sqlx::AssertSqlSafe(stamp)).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
-    }
-
-    async fn version(&self) -> Result<i64, StoreError> {
-        match sql::query_scalar("PRAGMA user_version").fetch_one(&self.pool).await? {
-            found @ 0..=schema::LATEST => Ok(found),
-            found => Err(StoreError::Newer { found, known: schema::LATEST }),
-        }
+        let pool = sql::Pool::Sqlite { file, upgrade: Some(Arc::new(Upgrade::of(data_dir))) };
+        Ok(Self::new(pool, Vault::in_folder(data_dir), Signals::local()))
     }
 }
 
@@ -106,9 +78,4 @@ fn create_private(data_dir: &Path, database: &Path) -> std::io::Result<()> {
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
-}
-
-async fn lock_folder(dir: &Path) -> std::io::Result<File> {
-    let file = File::open(dir)?;
-    tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
 }

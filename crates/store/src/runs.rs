@@ -111,15 +111,10 @@ impl Store {
         run: LocalRun,
         opening: Vec<EventBody>,
     ) -> Result<(Lease, Vec<Event>), StoreError> {
-        let lease = Lease { agent_id: run.agent_id, run_id: RunId::generate(), attempt: 1 };
-        let mut transaction = self.write_in(&[Scope::Agent(&lease.agent_id)]).await?;
-        if let Some(NewAgent { name, workspace }) = run.new_agent {
-            agents::insert(&mut transaction, &lease.agent_id, &name, &workspace).await?;
-        }
-        insert(&mut transaction, &lease, RunStatus::Running, &run.options, None).await?;
-        let events = events::append(&mut transaction, &lease, None, opening).await?;
+        let mut transaction = self.write_in(&[Scope::Agent(&run.agent_id)]).await?;
+        let begun = begin(&mut transaction, run, opening).await?;
         transaction.commit().await?;
-        Ok((lease, events))
+        Ok(begun)
     }
 
     /// Begins the attempt that follows the one numbered `after`, unless the run has ended or has
@@ -178,6 +173,20 @@ impl Store {
         let query = query.bind(agent.as_str()).bind(at).bind(id).bind(limit);
         query.fetch_all(&self.pool).await?.iter().map(read_run).collect()
     }
+}
+
+pub(crate) async fn begin(
+    transaction: &mut Writing,
+    run: LocalRun,
+    opening: Vec<EventBody>,
+) -> Result<(Lease, Vec<Event>), StoreError> {
+    let lease = Lease { agent_id: run.agent_id, run_id: RunId::generate(), attempt: 1 };
+    if let Some(NewAgent { name, workspace }) = run.new_agent {
+        agents::insert(transaction, &lease.agent_id, &name, &workspace).await?;
+    }
+    insert(transaction, &lease, RunStatus::Running, &run.options, None).await?;
+    let events = events::append(transaction, &lease, None, opening).await?;
+    Ok((lease, events))
 }
 
 pub(crate) async fn insert(

@@ -60,7 +60,7 @@ pub(crate) struct Args {
     store: StoreArgs,
 }
 
-/// Adapters may pass these. Drover has one store.
+// Adapters may pass these. Drover has one store.
 #[derive(clap::Args)]
 struct StoreArgs {
     #[arg(long, hide = true)]

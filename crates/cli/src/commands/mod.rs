@@ -79,6 +79,9 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+// Building the options of all commands would slow each start. As a result, a doc comment on a
+// struct of options replaces its command's summary in `--help`.
+#[command(defer = true)]
 enum Command {
     /// Put an agent to work in a folder, on one task or in a conversation
     Run(Box<run::Args>),

@@ -113,3 +113,20 @@ fn a_home_that_cannot_be_used_is_named() {
     let mut list = fixture.command(&["agent", "list"]);
     list.env("DROVER_HOME", "README.md").finish().exits(1).says("README.md").says("DROVER_HOME");
 }
+
+#[test]
+fn a_newer_database_is_refused_before_the_model_is_asked() {
+    let fixture = Fixture::new([]);
+    fixture.run(&["Go"]).exits(0);
+    let path = fixture.drover_home.join("drover.db");
+    let mut bytes = std::fs::read(&path).unwrap();
+    // SQLite's header keeps `user_version` in these bytes.
+    bytes[60..64].copy_from_slice(&999_u32.to_be_bytes());
+    std::fs::write(&path, &bytes).unwrap();
+    let codes = [&["Go"][..], &["--continue", "Go"], &["--worktree", "apart", "Go on"]]
+        .map(|args| fixture.run(args).says("a newer Drover").says("Upgrade Drover").code);
+    assert_eq!(codes, [Some(1); 3]);
+    assert_eq!(fixture.model.requests().len(), 1);
+    assert_eq!(fixture.git(&["worktree", "list"]).lines().count(), 1);
+    assert!(std::fs::read(&path).unwrap() == bytes);
+}

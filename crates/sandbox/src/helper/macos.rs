@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::process::{self, Pid, Signal};
 
-use super::{Notes, Refusal, seatbelt};
+use super::{Ahead, Notes, Refusal, seatbelt};
 use crate::plan::{Isolation, Mount, Plan};
 
 const GAPS: &str = "On macOS the sandbox has no loopback of its own, so commands cannot run \
@@ -25,11 +25,21 @@ impl Held {
     pub(super) fn refresh(&mut self) {}
 }
 
-pub(super) fn prepare(plan: &mut Plan, _: Vec<OwnedFd>, _: &mut Notes) -> Result<Held, Refusal> {
+pub(super) fn prepare(
+    plan: &mut Plan,
+    _: Vec<OwnedFd>,
+    _: Ahead,
+    _: &mut Notes,
+) -> Result<Held, Refusal> {
     match plan.inside {
         Some(_) => Err(Refusal::Unavailable(io::Error::other("macOS has no namespaces"))),
         None => Ok(Held),
     }
+}
+
+/// All of Seatbelt needs the plan.
+pub(super) fn go_ahead() -> io::Result<()> {
+    Ok(())
 }
 
 pub(crate) fn mount_disk(_: &Path, _: &Path, _: bool) -> io::Result<Vec<OwnedFd>> {

@@ -32,7 +32,7 @@ mod seatbelt;
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 compile_error!("Drover runs on Linux and macOS, and on Windows inside WSL2.");
 
-use std::io;
+use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
@@ -55,7 +55,8 @@ pub fn run_if_helper() {
     }
     let outcome = run();
     if let Err(error) = &outcome {
-        eprintln!("The sandbox's helper failed: {error}");
+        // Nobody reads this from a helper that was never used.
+        let _ = writeln!(io::stderr(), "The sandbox's helper failed: {error}");
     }
     system::exit(outcome.is_err().into())
 }
@@ -84,7 +85,7 @@ fn run() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if std::env::args_os().nth(2).is_some_and(|argument| argument == crate::vm::GUEST_ARGUMENT) {
         let (plan, host) = linux::boot(&std::env::args_os().skip(3).collect::<Vec<_>>())?;
-        return serve(plan, &host);
+        return serve(plan, &host, None);
     }
     let host = system::detach()?;
     let folders: Vec<_> = std::env::args_os().skip(2).map(PathBuf::from).collect();
@@ -97,11 +98,15 @@ fn run() -> io::Result<()> {
         let held = mount_disk(lower, layers, false)?;
         return wire::send_descriptors(&host, &held.iter().map(AsFd::as_fd).collect::<Vec<_>>());
     }
-    serve(wire::read(&host)?, &host)
+    let ahead = (folders == [PathBuf::from(wire::AHEAD_ARGUMENT)]).then(platform::go_ahead);
+    serve(wire::read(&host)?, &host, ahead)
 }
 
-fn serve(plan: Plan, host: &UnixStream) -> io::Result<()> {
-    let refusal = match split(plan, host) {
+/// How [`platform::go_ahead`] fared, if it ran.
+type Ahead = Option<io::Result<()>>;
+
+fn serve(plan: Plan, host: &UnixStream, ahead: Ahead) -> io::Result<()> {
+    let refusal = match split(plan, host, ahead) {
         Ok(()) => return Ok(()),
         Err(Refusal::Unavailable(error)) => Started::Unavailable(error.to_string()),
         Err(Refusal::Failed(error)) => Started::Failed(error.to_string()),
@@ -109,11 +114,11 @@ fn serve(plan: Plan, host: &UnixStream) -> io::Result<()> {
     wire::write(host, &refusal)
 }
 
-fn split(mut plan: Plan, host: &UnixStream) -> Result<(), Refusal> {
+fn split(mut plan: Plan, host: &UnixStream, ahead: Ahead) -> Result<(), Refusal> {
     let mut notes = Notes::default();
     let disk = plan.has_namespaces.then(|| wire::receive_descriptors(host)).transpose()?;
     let (meter, leash) = meter::open(&plan.limits)?;
-    let held = platform::prepare(&mut plan, disk.unwrap_or_default(), &mut notes)?;
+    let held = platform::prepare(&mut plan, disk.unwrap_or_default(), ahead, &mut notes)?;
     let guard = Guard::new(&plan)?;
     let (warden_end, server_end) = UnixStream::pair()?;
     if let Some(server) = system::fork()? {

@@ -14,6 +14,7 @@ mod sqlite;
 mod value;
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use sqlx::{Sqlite, SqlitePool};
@@ -26,6 +27,7 @@ pub(crate) use self::row::Row;
 pub(crate) use self::scope::Scope;
 pub(crate) use self::value::{Cell, Kind, Value};
 use crate::StoreError;
+use crate::upgrade::Upgrade;
 
 /// PostgreSQL's code for a key that does not fit in its index.
 const OVER_A_LIMIT: &str = "54000";
@@ -36,13 +38,18 @@ pub(crate) enum Error {
     #[cfg_attr(not(feature = "cluster"), allow(dead_code, reason = "a file is never away"))]
     Unavailable(String),
     Failed(sqlx::Error),
+    Unopened(Box<StoreError>),
 }
 
 /// Runs each statement by itself. One that writes is atomic, and comes before or after any
 /// transaction that has the whole database, but it does not wait for those that have a scope.
 #[derive(Clone, Debug)]
 pub(crate) enum Pool {
-    Sqlite(SqlitePool),
+    Sqlite {
+        file: SqlitePool,
+        /// Every statement waits for it. Its own have none.
+        upgrade: Option<Arc<Upgrade>>,
+    },
     #[cfg(feature = "cluster")]
     Postgres(postgres::Pool),
 }
@@ -75,7 +82,7 @@ pub(crate) struct Transaction(Connection);
 impl Pool {
     pub(crate) fn dialect(&self) -> Dialect {
         match self {
-            Self::Sqlite(_) => Dialect::Sqlite,
+            Self::Sqlite { .. } => Dialect::Sqlite,
             #[cfg(feature = "cluster")]
             Self::Postgres(_) => Dialect::Postgres,
         }
@@ -83,10 +90,19 @@ impl Pool {
 
     pub(crate) fn sqlite(&self) -> Option<&SqlitePool> {
         match self {
-            Self::Sqlite(pool) => Some(pool),
+            Self::Sqlite { file, .. } => Some(file),
             #[cfg(feature = "cluster")]
             Self::Postgres(_) => None,
         }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        !matches!(self, Self::Sqlite { upgrade: Some(upgrade), .. } if !upgrade.is_done())
+    }
+
+    pub(crate) async fn ready(&self) -> Result<()> {
+        let Self::Sqlite { file, upgrade: Some(upgrade) } = self else { return Ok(()) };
+        upgrade.ensure(file).await.map_err(|error| Error::Unopened(error.into()))
     }
 
     /// For code that may also be called within a transaction.
@@ -96,8 +112,9 @@ impl Pool {
 
     pub(crate) fn begin<'a>(&'a self, access: Access<'a>) -> BoxFuture<'a, Result<Transaction>> {
         Box::pin(async move {
+            self.ready().await?;
             Ok(Transaction(match self {
-                Self::Sqlite(pool) => Connection::Sqlite(sqlite::begin(pool, access).await?),
+                Self::Sqlite { file, .. } => Connection::Sqlite(sqlite::begin(file, access).await?),
                 #[cfg(feature = "cluster")]
                 Self::Postgres(pool) => Connection::Postgres(pool.begin(access).await?),
             }))
@@ -106,15 +123,16 @@ impl Pool {
 
     pub(crate) async fn close(&self) {
         match self {
-            Self::Sqlite(pool) => pool.close().await,
+            Self::Sqlite { file, .. } => file.close().await,
             #[cfg(feature = "cluster")]
             Self::Postgres(pool) => pool.close().await,
         }
     }
 
     async fn run(&self, statement: Statement) -> Result<Output> {
+        self.ready().await?;
         match self {
-            Self::Sqlite(pool) => sqlite::run(&mut *pool.acquire().await?, statement).await,
+            Self::Sqlite { file, .. } => sqlite::run(&mut *file.acquire().await?, statement).await,
             #[cfg(feature = "cluster")]
             Self::Postgres(pool) => pool.run(&statement).await,
         }
@@ -187,6 +205,7 @@ impl From<Error> for StoreError {
                 Self::Invalid { cause, fix: "Keep it under 2,000 bytes.".into() }
             }
             Error::Failed(error) => Self::Database(error),
+            Error::Unopened(error) => *error,
         }
     }
 }

@@ -176,10 +176,23 @@ async fn a_newer_or_damaged_database_is_refused_and_left_alone() {
     bytes[60..64].copy_from_slice(&999_u32.to_be_bytes());
     std::fs::write(&path, &bytes).unwrap();
     assert!(matches!(Store::open(dir.path()).await, Err(StoreError::Newer { found: 999, .. })));
+    let lazy = Store::open_lazily(dir.path()).unwrap();
+    assert!(matches!(lazy.agents(None, 1).await, Err(StoreError::Newer { .. })));
+    assert!(matches!(lazy.warm_up().await, Err(StoreError::Newer { .. })));
+    lazy.close().await;
+    assert_eq!(std::fs::read(&path).unwrap(), bytes);
 
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("drover.db");
     std::fs::write(&path, "not a database").unwrap();
     assert!(matches!(Store::open(dir.path()).await, Err(StoreError::Open { .. })));
     assert_eq!(std::fs::read(&path).unwrap(), b"not a database");
+}
+
+#[tokio::test]
+async fn warming_up_makes_the_schema_and_no_record() {
+    let dir = TempDir::new().unwrap();
+    let store = Store::open_lazily(dir.path()).unwrap();
+    store.warm_up().await.unwrap();
+    assert!(store.agents(None, 1).await.unwrap().is_empty());
 }

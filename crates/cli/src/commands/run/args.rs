@@ -91,7 +91,7 @@ pub(crate) struct Args {
     pub server: CloudArgs,
 }
 
-/// Options of Cursor's CLI. Each changes nothing here, or is refused with what to use instead.
+// Options of Cursor's CLI. Each changes nothing here, or is refused with what to use instead.
 #[derive(clap::Args)]
 struct CursorArgs {
     /// Trust is all or nothing, so acting on this would also start hooks.
@@ -106,6 +106,12 @@ struct CursorArgs {
 }
 
 impl Args {
+    /// Whether it goes straight to one run in this folder, with nothing made or waited for before.
+    pub(super) fn starts_at_once(&self) -> bool {
+        let is_apart = self.apart.worktree.is_some() || self.apart.best_of.is_some();
+        !self.prompt.is_empty() && !is_apart && !self.server.cloud
+    }
+
     pub(super) fn options(&self) -> Result<RunOptions, CliError> {
         self.cursor.check(self.run_mode)?;
         let run_mode = self.run_mode;

@@ -10,7 +10,7 @@ mod standings;
 mod worktree;
 
 use drover_config::Home;
-use drover_protocol::{AgentId, Part};
+use drover_protocol::{AgentId, Part, RunMode};
 use drover_runner::{Runner, Target};
 use drover_store::{AgentRecord, RunStatus};
 
@@ -26,12 +26,15 @@ use crate::view::units;
 
 pub(super) async fn execute(mut args: Args) -> Result<Exit, CliError> {
     if !args.server.cloud {
-        drover_sandbox::expect_one().await;
+        drover_sandbox::expect_one(args.run_mode != Some(RunMode::Everything));
     }
     args.apart.release_prompt(&mut args.prompt);
     let mut reporter = Reporter::new(args.quiet || args.output_format != Format::Text);
     let (home, config) = reporter.load_config()?;
-    let runner = Runner::open(home.clone(), config).await?;
+    let runner = match args.starts_at_once() {
+        true => Runner::open_lazily(home.clone(), config)?,
+        false => Runner::open(home.clone(), config).await?,
+    };
     let exit = match args.server.cloud {
         true => cloud::run(&args, &runner, &mut reporter).await,
         false => run(&args, &home, &runner, &mut reporter).await,

@@ -23,7 +23,7 @@ pub(crate) use self::disk::mount_disk;
 pub(super) use self::guest::boot;
 pub(super) use self::mounts::{cover, pin_late};
 use self::stand_in::StandIn;
-use super::{Notes, Refusal, system};
+use super::{Ahead, Notes, Refusal, system};
 use crate::error::Doing;
 use crate::paths;
 use crate::plan::{self, Isolation, Plan};
@@ -41,10 +41,16 @@ impl Held {
     }
 }
 
+/// The part of [`prepare`] that needs no plan, for a sandbox with namespaces and no disk of its own.
+pub(super) fn go_ahead() -> io::Result<()> {
+    namespaces::enter_but_for_mounts()
+}
+
 /// Runs before the fork, so it applies to the warden too.
 pub(super) fn prepare(
     plan: &mut Plan,
     disk: Vec<OwnedFd>,
+    ahead: Ahead,
     notes: &mut Notes,
 ) -> Result<Held, Refusal> {
     adopt_orphans()?;
@@ -55,7 +61,8 @@ pub(super) fn prepare(
     disk::enter(disk)?;
     match plan.isolation {
         Isolation::Namespaces => {
-            namespaces::enter().map_err(Refusal::Unavailable)?;
+            let entered = ahead.unwrap_or_else(go_ahead).and_then(|()| namespaces::own_mounts());
+            entered.map_err(Refusal::Unavailable)?;
             if let Some(scratch) = plan.inside.as_ref().and_then(|inside| inside.scratch.as_ref()) {
                 mounts::cover_image(scratch, &mut held.locks, notes)?;
             }

@@ -18,25 +18,28 @@ const KEPT_BY_ROOT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::FOWNER)
     .union(CapabilitySet::FSETID);
 
-const PRIVATE: UnshareFlags = UnshareFlags::NEWNS
-    .union(UnshareFlags::NEWPID)
-    .union(UnshareFlags::NEWNET)
-    .union(UnshareFlags::NEWIPC);
+const PRIVATE: UnshareFlags =
+    UnshareFlags::NEWPID.union(UnshareFlags::NEWNET).union(UnshareFlags::NEWIPC);
 
 /// The process's next child will be the first of a new PID namespace.
-pub(super) fn enter() -> io::Result<()> {
-    become_owner(PRIVATE).and_then(|()| furnish())
-}
-
-/// The same, for a process that is root already and is to stay so.
-pub(super) fn enter_as_is() -> io::Result<()> {
-    unshare(PRIVATE).and_then(|()| furnish())
-}
-
-fn furnish() -> io::Result<()> {
+pub(super) fn enter_but_for_mounts() -> io::Result<()> {
+    become_owner(PRIVATE)?;
     // Ubuntu lets anyone create the namespaces, and then refuses to let them be used.
-    tree::make_private().doing(|| "change mounts".into())?;
     raise_loopback().doing(|| "set up loopback".into())
+}
+
+/// It copies the machine's mounts as they are now, so it waits for the plan, whose paths may have
+/// had the machine mount more.
+pub(super) fn own_mounts() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNS)?;
+    tree::make_private().doing(|| "change mounts".into())
+}
+
+/// Both, for a process that is root already and is to stay so.
+pub(super) fn enter_as_is() -> io::Result<()> {
+    unshare(PRIVATE)?;
+    raise_loopback().doing(|| "set up loopback".into())?;
+    own_mounts()
 }
 
 pub(super) fn unshare(flags: UnshareFlags) -> io::Result<()> {
