@@ -65,6 +65,7 @@ impl Contender<'_> {
             fs::create_dir_all(place.join(folder))?;
         }
         succeed(Command::new("git").args(["init", "--quiet"]).arg(place.join("work")))?;
+        uncache(&self.program())?;
         Ok(place)
     }
 
@@ -152,15 +153,23 @@ impl Contender<'_> {
         })
     }
 
+    fn program(self) -> PathBuf {
+        match self {
+            Self::Drover(binary) => binary.to_owned(),
+            Self::Codex => codex_binary(),
+            Self::Pi => conda_prefix().join("bin/node"),
+        }
+    }
+
     fn command(self, home: &Path, model: &ScriptedModel) -> Result<Command> {
-        let (program, arguments): (_, &[&str]) = match self {
-            Self::Drover(binary) => {
+        let arguments: &[&str] = match self {
+            Self::Drover(_) => {
                 fs::write(home.join("drover/config.toml"), model.config_toml(Api::Responses))?;
-                (binary.to_owned(), &["run", "--output-format", "stream-json"])
+                &["run", "--output-format", "stream-json"]
             }
             Self::Codex => {
                 fs::write(home.join(".codex/config.toml"), codex_config(&model.base_url()))?;
-                (codex_binary(), &["exec"])
+                &["exec"]
             }
             Self::Pi => {
                 let lab = json!({
@@ -169,13 +178,10 @@ impl Contender<'_> {
                 });
                 let models = json!({"providers": {"lab": lab}});
                 fs::write(home.join(".pi/agent/models.json"), models.to_string())?;
-                (
-                    conda_prefix().join("bin/node"),
-                    &["--provider", "lab", "--model", "coder", "--print"],
-                )
+                &["--provider", "lab", "--model", "coder", "--print"]
             }
         };
-        let mut command = Command::new(program);
+        let mut command = Command::new(self.program());
         if let Self::Pi = self {
             command.arg(node_modules().join(".bin/pi"));
         }
@@ -190,6 +196,16 @@ impl Trial {
     pub(super) fn mean_step(&self) -> Duration {
         self.steps.iter().sum::<Duration>().div_f64(self.steps.len().max(1) as f64)
     }
+}
+
+/// A file that has just been written is cached in large pieces, and a process then maps far more of
+/// it than it uses. So each program is read from the disk, whether or not it is newly built.
+fn uncache(program: &Path) -> Result<()> {
+    let file = fs::File::open(program)?;
+    file.sync_all()?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+    Ok(())
 }
 
 /// Its own program, without the Node script that would start it.
