@@ -120,7 +120,9 @@ impl<F: FnOnce() -> BTreeSet<PathBuf>> Walk<'_, F> {
         let for_builds = is_dir && NEEDED_BY_BUILDS.contains(&name);
         let denied = self.patterns.denies_reading(path);
         let named = denied || self.matcher.names(path, is_dir, false);
-        if named || inherited.unreadable {
+        // The helper reads these from inside, and would take a masked one for an empty one.
+        let holds_rules = name == IGNORE_FILE && path.parent() != Some(&self.layout.workspace);
+        if (named || inherited.unreadable) && !holds_rules {
             if (denied || !for_builds) && self.hide(path) {
                 return;
             }

@@ -182,6 +182,19 @@ fn ignored_files_do_not_exist_for_the_file_operations() {
 }
 
 #[test]
+fn an_ignore_file_that_names_itself_still_hides_tracked_files_from_searches() {
+    everywhere(async |machine| {
+        machine.put("sub/tracked", "word\n");
+        machine.put("beside", "word\n");
+        machine.host(&format!("git init -q; {COMMIT_ALL}"));
+        machine.put(".cursorignore", "*.env\n");
+        machine.put("sub/.cursorignore", "*\n");
+        let sandbox = machine.start_with_settings().await;
+        assert_eq!(places(&sandbox, search("word", ".")).await, "beside:1 ");
+    });
+}
+
+#[test]
 fn an_ignore_file_that_cannot_be_compiled_hides_its_whole_folder() {
     everywhere(async |machine| {
         let too_deep = format!("{}b{}", "{a*,x".repeat(100), "}".repeat(100));
@@ -196,7 +209,8 @@ fn an_ignore_file_that_cannot_be_compiled_hides_its_whole_folder() {
             assert!(refusal(sandbox.read(path, 99).await).contains(".cursorignore"), "{path}");
         }
         assert_eq!(places(&sandbox, search("word", ".")).await, "beside:1 ");
-        assert!(warns(&sandbox, r#""mistyped/.cursorignore" has a pattern that is not valid"#));
+        let warning = r#""mistyped/.cursorignore" has a pattern that is not valid"#;
+        assert_eq!(warns(&sandbox, warning), machine.confined);
     });
 }
 
