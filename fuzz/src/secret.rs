@@ -25,7 +25,7 @@ pub(crate) fn secret(input: &[u8]) {
     let pieces = text.split('|').map(|piece| {
         match redactor.delta(None, Delta::Text { text: piece.to_owned() }) {
             Delta::Text { text } => text,
-            other => panic!("text became {other:?}"),
+            other => unreachable!("text became {other:?}"),
         }
     });
     for shown in [pieces.collect(), redactor.text(&text.replace('|', "")).into_owned()] {
