@@ -198,7 +198,7 @@ fn an_ignore_file_that_names_itself_still_hides_tracked_files_from_searches() {
 fn an_ignore_file_that_cannot_be_compiled_hides_its_whole_folder() {
     everywhere(async |machine| {
         let too_deep = format!("{}b{}", "{a*,x".repeat(100), "}".repeat(100));
-        machine.put("deep/.cursorignore", &format!("key\n{too_deep}\n"));
+        machine.put("deep/.cursorignore", format!("key\n{too_deep}\n"));
         machine.put("mistyped/.cursorignore", "{key,token\n");
         machine.put(".cursorignore", "*.env\n");
         for path in ["deep/key", "mistyped/key", "beside"] {
