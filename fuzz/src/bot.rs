@@ -2,16 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use drover_bot::{Bot, CRON, Filters, Problems, Schedule};
-use drover_config::Config;
 use jiff::Timestamp;
 
 use crate::parts;
-use crate::settings::config_of;
-
-static CONFIG: LazyLock<Config> = LazyLock::new(|| config_of(b"").expect("an empty file"));
+use crate::settings::CONFIG;
 
 pub(crate) fn bot(input: &[u8]) {
     let [settings, instructions] = parts(input);

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use drover_config::{Config, Layers, McpTransport, Repository, Secret, Settings, Tree, TreeEntry};
+use drover_config::{Layers, McpTransport, Repository, Secret, Settings, Tree, TreeEntry};
 
 use crate::SEPARATOR;
-use crate::settings::{MODEL_KEY, config_of};
-
-static CONFIG: LazyLock<Config> = LazyLock::new(|| config_of(b"").expect("an empty file"));
+use crate::settings::{CONFIG, MODEL_KEY};
 
 /// A repository in memory.
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! The user's own files.
 
 use std::fs;
+use std::sync::LazyLock;
 
 use drover_config::{Always, Config, ConfigError, Home, Layers, Settings, UserLayer, Verdict};
 
@@ -8,6 +9,9 @@ use crate::parts;
 use crate::project::Files;
 
 pub(crate) const MODEL_KEY: &str = "the-key-of-the-model";
+
+pub(crate) static CONFIG: LazyLock<Config> =
+    LazyLock::new(|| config_of(b"").expect("an empty file"));
 
 pub(crate) fn config_of(text: &[u8]) -> Result<Config, ConfigError> {
     let folder = tempfile::tempdir().expect("a folder");
