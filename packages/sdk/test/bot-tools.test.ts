@@ -104,6 +104,26 @@ it("throws, loose promises and stray output leave the protocol whole", async (te
   assert.deepEqual(await once(host.child, "exit"), [0, null]);
 });
 
+it("what a call prints arrives before its answer, however it is written", async (test) => {
+  const prints = `async execute() {
+    console.log("one\\n\\ntwo");
+    for (const byte of Buffer.from("Zoë\\n")) process.stderr.write(Uint8Array.of(byte));
+    await new Promise((done) => process.stdout.write("6865780a", "hex", done));
+    for (const stream of [process.stdout, process.stderr]) {
+      const lines = Readable.from(Array(20).fill("x".repeat(100_000) + "\\n"));
+      lines.pipe(stream);
+      await once(lines, "end");
+    }
+    process.stdout.write("no end");
+  }`;
+  const imports = `import { once } from "node:events"; import { Readable } from "node:stream";`;
+  const host = new Host(test, { "tools/prints": tool(prints, imports) });
+  host.child.stderr.pause();
+  await host.call("prints");
+  const lines = host.log.split("\n").map((line) => (line.length > 9 ? line.length : line));
+  assert.deepEqual(lines, ["one", "", "two", "Zoë", "hex", ...Array(40).fill(65536), "no end", ""]);
+});
+
 it("a cancelled call ends at once, and its signal aborts", async (test) => {
   const hang = `execute: (_, { signal }) => new Promise(() => {
     signal.onabort = () => console.log("aborted"); console.log("waiting"); })`;

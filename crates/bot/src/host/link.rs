@@ -43,6 +43,7 @@ struct Frame {
     result: Value,
     error: Option<Failure>,
     background: bool,
+    printed: Option<String>,
 }
 
 /// Who must all let go before a scope ends.
@@ -143,9 +144,10 @@ impl Link {
         let _ = self.lines.send(format!("{frame}\n"));
     }
 
-    /// Returns whether the line was a frame.
-    pub(super) async fn receive(self: &Arc<Self>, line: &[u8]) -> bool {
+    /// Returns what the line holds for the bot's log.
+    pub(super) async fn receive(self: &Arc<Self>, line: &[u8]) -> Option<String> {
         match serde_json::from_slice::<Frame>(line) {
+            Ok(Frame { printed: Some(printed), .. }) => return Some(printed),
             Ok(frame @ Frame { method: Some(_), .. }) => self.call_back(frame).await,
             Ok(frame @ Frame { id: Some(id), .. }) => {
                 let mut open = lock(&self.open);
@@ -156,9 +158,10 @@ impl Link {
                     let _ = answer.send(frame);
                 }
             }
-            _ => return false,
+            _ if line.trim_ascii().is_empty() => {}
+            _ => return Some(String::from_utf8_lossy(line).into_owned()),
         }
-        true
+        None
     }
 
     async fn call_back(self: &Arc<Self>, Frame { id, method, scope, params, .. }: Frame) {

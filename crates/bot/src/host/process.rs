@@ -180,8 +180,8 @@ async fn read_frames(stdout: Option<Stream>, link: &Arc<Link>, printer: &Printer
             return link
                 .end(format!("was ended, as it sent over {} MiB at once", line.len() >> 20));
         }
-        if !link.receive(&line).await && !line.trim_ascii().is_empty() {
-            printer.print(&String::from_utf8_lossy(&line));
+        if let Some(printed) = link.receive(&line).await {
+            printer.print(&printed);
         }
     }
 }

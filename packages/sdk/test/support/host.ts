@@ -61,7 +61,11 @@ export class Host {
   }
 
   async #receive(frame: Json): Promise<void> {
-    const { id, method, scope, params } = frame;
+    const { id, method, scope, params, printed } = frame;
+    if (printed !== undefined) {
+      this.log += `${printed}\n`;
+      return void this.#news.emit("change");
+    }
     if (!method) return void this.#news.emit(`answer ${id}`, frame);
     this.asked.push({ method, scope, params });
     this.#news.emit("change");

@@ -1,8 +1,8 @@
 // What Drover and the host program say to each other.
 //
 // Drover starts `node <compiled host main> <compiled project folder>`. Each side writes one JSON
-// object a line: Drover to the program's stdin, the program to its stdout. Its stderr is the bot's
-// log. An empty line, or any other that is not a frame, means nothing. The program ends when its
+// object a line: Drover to the program's stdin, the program to its stdout. Its stderr goes to the
+// bot's log, as does a line on stdout that is neither empty nor a frame. The program ends when its
 // stdin closes.
 //
 // Names are camelCase, but for the types that mirror Rust's own (`BotSpec`, `Trigger`, `Activity`).
@@ -32,6 +32,11 @@ export interface ResponseFrame {
   error?: Failure;
   /** Work goes on (`waitUntil`, a handler's `task`): the scope lasts until `scope.end`. */
   background?: true;
+}
+
+/** A line for the bot's log. On stderr, it could arrive after the answer that it came before. */
+export interface PrintedFrame {
+  printed: string;
 }
 
 export interface Failure {

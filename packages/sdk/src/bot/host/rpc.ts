@@ -2,8 +2,16 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Awaitable } from "../definition.js";
+import { takePrinted } from "./printing.js";
 import { failure, report } from "./project.js";
-import type { Callbacks, Failure, RequestFrame, Requests, ResponseFrame } from "./protocol.js";
+import type {
+  Callbacks,
+  Failure,
+  PrintedFrame,
+  RequestFrame,
+  Requests,
+  ResponseFrame,
+} from "./protocol.js";
 
 export type Back = <M extends keyof Callbacks>(
   method: M,
@@ -26,9 +34,10 @@ const running = new AsyncLocalStorage<Call>();
 const unanswered = new Map<number, Call>();
 const awaited = new Map<number, (frame: ResponseFrame) => void>();
 let lastId = 0;
-let writeOut: (text: string) => void;
+let writeOut: NodeJS.WriteStream["write"];
+let finishLine: () => void;
 
-function write(frame: RequestFrame | ResponseFrame): void {
+function write(frame: RequestFrame | ResponseFrame | PrintedFrame): void {
   let text = JSON.stringify(frame);
   // Half of a surrogate pair, which `slice` can leave, is no text that Drover could read.
   if (text.includes("\\ud")) {
@@ -109,6 +118,8 @@ export class Call {
       return;
     }
     unanswered.delete(id);
+    // Another call could be halfway through a secret, which is hidden only when it is whole.
+    if (unanswered.size === 0 && !background) finishLine();
     try {
       write({ id, ...outcome, background });
     } catch (error) {
@@ -146,7 +157,7 @@ function receive(line: string, dispatch: Dispatch): void {
 export function listen(dispatch: Dispatch): void {
   const { stdin, stdout, stderr } = process;
   writeOut = stdout.write.bind(stdout);
-  stdout.write = stderr.write.bind(stderr);
+  finishLine = takePrinted((printed) => write({ printed }), writeOut);
   stdout.on("error", () => process.exit(1));
   stderr.on("error", () => {});
 
