@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::{
     Diff, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, ToolCall, ToolCallContent,
     ToolCallLocation, ToolCallStatus, ToolCallUpdateFields, ToolKind,
 };
-use drover_protocol::{ChangeKind, Detail, FileChange, Part, Todo, TodoStatus, ToolResult};
+use drover_protocol::{ChangeKind, Detail, FileChange, Part, Todo, TodoStatus, ToolResult, fenced};
 use serde_json::Value;
 
 use crate::content::block;
@@ -60,9 +60,7 @@ pub(crate) fn finished(result: &ToolResult, workspace: &Path) -> ToolCallUpdateF
 
 /// Editors read text as Markdown.
 pub(crate) fn verbatim(text: &str) -> ToolCallContent {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n')).into()
+    fenced(text.trim_end_matches('\n')).into()
 }
 
 /// One for each hunk: the log holds those, and not the whole file.

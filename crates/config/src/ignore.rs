@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use drover_protocol::counted;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Fault;
 use crate::glob::{MAX_GLOB_BYTES, normalize};
 use crate::place::Place;
-use crate::report::{Report, count, printable};
+use crate::report::{Report, printable};
 use crate::source::Source;
 use crate::{ConfigError, Layer, Origin, Warning};
 
@@ -126,7 +127,7 @@ impl Matcher {
     fn record(&self, folder: &Path, search_only: bool, report: &mut Report) -> IgnoreFile {
         let from = if search_only { "searches" } else { "the file tools" };
         let summary =
-            format!("{} for what to hide from {from}", count(self.gitignore.len(), "pattern"));
+            format!("{} for what to hide from {from}", counted(self.gitignore.len(), "pattern"));
         report.read(&self.source.file, Layer::Repository, summary);
         let lines = self.source.text.lines().map(str::to_owned).collect();
         IgnoreFile { folder: folder.to_owned(), lines, search_only }

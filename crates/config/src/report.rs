@@ -99,8 +99,3 @@ pub(crate) fn printable(text: &str) -> String {
     }
     shown
 }
-
-/// "1 hook", "2 hooks".
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use drover_protocol::counted;
 use serde::Serialize;
 
 use crate::glob::normalize;
 use crate::json::Object;
 use crate::layers::Rank;
 use crate::merge::Merge;
-use crate::report::count;
 use crate::verdict::{Entry, Side};
 use crate::{ConfigError, Origin, PathGlob, WarningKind};
 
@@ -128,7 +128,7 @@ impl SandboxFile {
             self.kind.as_ref().map(|kind| kind.origin.text.clone()),
             self.read_boundary.as_ref().map(|entry| format!("reads the {}", entry.origin.text)),
             self.disable_tmp_write.as_ref().map(|_| "no temporary files".to_owned()),
-            Some(count(extra, "extra path")),
+            Some(counted(extra, "extra path")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -18,6 +18,7 @@ mod tool;
 mod tool_choice;
 mod untrusted;
 mod usage;
+mod wording;
 
 pub use activity::{Activity, Actor, Place, PullRequest, Standing, Topic, TopicKind};
 pub use approval::{Answer, Decider, Decision, HookVerdict, Question, Subject};
@@ -39,3 +40,4 @@ pub use tool::{
 pub use tool_choice::{BUILTIN_TOOLS, UnknownTool, check_tool_names, covers_tool};
 pub use untrusted::untrusted;
 pub use usage::{Purpose, Spend, Usage};
+pub use wording::{counted, fenced};

@@ -1,6 +1,6 @@
 //! The wording of writes to the outside world.
 
-use drover_protocol::{Effect, Landed, Topic, TopicKind, Verdict};
+use drover_protocol::{Effect, Landed, Topic, TopicKind, Verdict, counted};
 
 /// One sentence on an effect that was made, or with nothing `landed`, only recorded.
 pub(super) fn made(effect: &Effect, landed: Option<&Landed>) -> String {
@@ -26,8 +26,7 @@ pub(crate) fn describe_effect(effect: &Effect) -> String {
                 Verdict::Approve => "an approval",
                 Verdict::RequestChanges => "a request for changes",
             };
-            let plural = if findings.len() == 1 { "" } else { "s" };
-            format!("{kind} of {} with {} line comment{plural}", number(topic), findings.len())
+            format!("{kind} of {} with {}", number(topic), counted(findings.len(), "line comment"))
         }
         Effect::DismissReview { topic, .. } => format!("a review's dismissal on {}", number(topic)),
         Effect::ResolveThread { topic, .. } => {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use drover_protocol::counted;
 use drover_protocol::{AgentId, ApprovalId, Usage};
 use jiff::Timestamp;
 
@@ -25,10 +26,6 @@ pub(crate) fn ago(then: Timestamp) -> String {
 }
 
 /// "1 line", "2 lines".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub(crate) fn rounded(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use drover_protocol::counted;
 use fancy_regex::{Regex, RegexBuilder};
 
 use super::{Dialect, Hook, HookAction, HookEvent, Subject};
@@ -10,7 +11,6 @@ use crate::ConfigError;
 use crate::WarningKind::NotEnforced;
 use crate::error::most_similar;
 use crate::json::{Node, Object, is_remark};
-use crate::report::count;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_LOOP_LIMIT: u32 = 5;
@@ -59,7 +59,7 @@ pub(crate) fn summary(hooks: &[Hook]) -> String {
     events.dedup();
     match hooks.len() {
         0 => "no hooks".to_owned(),
-        number => format!("{} on {}", count(number, "hook"), events.join(", ")),
+        number => format!("{} on {}", counted(number, "hook"), events.join(", ")),
     }
 }
 

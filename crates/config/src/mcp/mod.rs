@@ -7,10 +7,11 @@ mod resolve;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use drover_protocol::counted;
+
 use crate::json::{Node, Object, is_remark};
 use crate::merge::Merge;
 use crate::place::Place;
-use crate::report::count;
 use crate::{ConfigError, Origin, Warning, WarningKind};
 pub(crate) use resolve::Variables;
 pub use resolve::{McpAuth, McpTransport};
@@ -165,7 +166,7 @@ impl McpFile {
     pub(crate) fn summary(&self) -> String {
         let names: Vec<_> = self.servers.iter().map(|server| server.name.as_str()).collect();
         let list = if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) };
-        format!("{}{list}", count(names.len(), "MCP server"))
+        format!("{}{list}", counted(names.len(), "MCP server"))
     }
 
     /// The servers to start, and those that wait for trust. `files` come strongest first.

@@ -2,12 +2,12 @@
 //! people mix them up and a denial must not be lost for that.
 
 use drover_protocol::RunMode;
+use drover_protocol::counted;
 
 use super::pattern::{Kind, Pattern};
 use crate::WarningKind::NotEnforced;
 use crate::json::{Node, Object};
 use crate::layers::Rank;
-use crate::report::count;
 use crate::verdict::{Entry, Side};
 use crate::{ConfigError, Origin};
 
@@ -105,11 +105,11 @@ impl PermissionFile {
 
     pub(crate) fn summary(&self) -> String {
         let allowed = self.allow.iter().map(|list| list.entries.len()).sum();
-        let mut parts = vec![count(allowed, "allow rule"), count(self.deny.len(), "deny rule")];
+        let mut parts = vec![counted(allowed, "allow rule"), counted(self.deny.len(), "deny rule")];
         let instructions =
             self.allow_instructions.iter().map(|(_, list)| list.len()).sum::<usize>()
                 + self.block_instructions.len();
-        parts.extend((instructions > 0).then(|| count(instructions, "Auto-review instruction")));
+        parts.extend((instructions > 0).then(|| counted(instructions, "Auto-review instruction")));
         parts.extend(self.mode.iter().map(|mode| format!("run mode {}", mode.origin.text)));
         parts.join(", ")
     }

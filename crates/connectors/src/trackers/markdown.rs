@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use drover_protocol::fenced;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeWithOffset};
 
 pub(super) const OPTIONS: Options = Options::ENABLE_STRIKETHROUGH.union(Options::ENABLE_TABLES);
@@ -20,9 +21,7 @@ pub(super) fn inert(markdown: &str) -> String {
         }
         text = edited;
     }
-    let longest = markdown.split(|it| it != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{markdown}\n{fence}")
+    fenced(markdown)
 }
 
 fn defused(markdown: &str) -> String {

@@ -77,10 +77,6 @@ impl Page<'_> {
         self.ranking.len() * 56 + 24
     }
 
-    fn counted(&self, count: usize, noun: &str) -> String {
-        format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-    }
-
     fn percent(&self, share: f64) -> String {
         format!("{:.1}%", share * 100.0).replace(".0%", "%")
     }

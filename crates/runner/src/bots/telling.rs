@@ -2,7 +2,7 @@
 
 use drover_bot::event_kind;
 use drover_protocol::{
-    CheckState, Effect, Failure, FailureCode, Question, Subject, Topic, TopicKind,
+    CheckState, Effect, Failure, FailureCode, Question, Subject, Topic, TopicKind, fenced,
 };
 use drover_store::StoreError;
 
@@ -101,7 +101,7 @@ impl CloudRunner {
         let body = format!(
             "**{}** wants to {wish}:\n\n{}\n\n{rest}{} [Transcript]({})",
             duty.bot.name,
-            verbatim(&shown),
+            fenced(&shown),
             question.reason,
             self.transcript_url(&duty.run.agent_id),
         );
@@ -136,11 +136,4 @@ impl CloudRunner {
 
 pub(super) fn cause(failure: &Failure) -> String {
     shorten(&failure.message, MAX_CAUSE_CHARACTERS)
-}
-
-/// A Markdown block that `text` cannot end.
-fn verbatim(text: &str) -> String {
-    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{text}\n{fence}")
 }

@@ -116,8 +116,7 @@ pub(crate) fn bytes(count: impl Value<u64>) -> String {
 
 /// "1 run", "2 runs".
 pub(crate) fn counted(count: impl Value<usize>, noun: &str) -> String {
-    let count = count.value();
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    drover_protocol::counted(count.value(), noun)
 }
 
 /// Text as one segment of a path, or one value of a query.
