@@ -1,6 +1,8 @@
 //! The wording of writes to the outside world.
 
-use drover_protocol::{Effect, Landed, Topic, TopicKind, Verdict, counted};
+use drover_protocol::{Effect, Landed, Topic, TopicKind, Verdict};
+
+use super::units::counted;
 
 /// One sentence on an effect that was made, or with nothing `landed`, only recorded.
 pub(super) fn made(effect: &Effect, landed: Option<&Landed>) -> String {

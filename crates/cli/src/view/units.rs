@@ -25,7 +25,6 @@ pub(crate) fn ago(then: Timestamp) -> String {
     }
 }
 
-/// "1 line", "2 lines".
 pub(crate) fn rounded(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),

@@ -1,8 +1,7 @@
 //! Reads `permissions.json`, `cli.json` and `cli-config.json`. Each may hold the others' keys, as
 //! people mix them up and a denial must not be lost for that.
 
-use drover_protocol::RunMode;
-use drover_protocol::counted;
+use drover_protocol::{RunMode, counted};
 
 use super::pattern::{Kind, Pattern};
 use crate::WarningKind::NotEnforced;
