@@ -13,7 +13,9 @@ use crate::support::{assert_contains, wait_until};
 
 fn expert(request: &Received) -> Step {
     let turn = request.history().iter().rev().take_while(|it| it["role"] != "user");
-    let calls = turn.filter(|it| it["role"] == "tool").count();
+    // A kill can land in a command, which the model is told of and must run again.
+    let is_done = |it: &&Value| !it["content"].to_string().contains("This call was interrupted");
+    let calls = turn.filter(|it| it["role"] == "tool").filter(is_done).count();
     let said = request.user_texts().pop().unwrap();
     let finding = json!({"path": "cart.rs", "line": 2, "body": "This should be a digit."});
     let push = |message: &str| Step::call("push_to_pr", json!({"message": message}));
